@@ -1,0 +1,1 @@
+"""Rho, fusion and the methods in plain torch, and the loop that drives any of them."""

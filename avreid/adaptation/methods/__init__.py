@@ -1,0 +1,1 @@
+"""The built-in methods. Each is found through its entry point."""

@@ -1,0 +1,45 @@
+"""The frozen system, which other methods extend."""
+
+from typing import Any
+
+from torch import Tensor
+
+from avreid.adaptation.parts import FusionPart
+from avreid.adaptation.protocols import Lesson, Observation, Prediction, Setup
+from avreid.modality import Pair, each
+from avreid.models.tensors import State, join, part
+
+
+class Base:
+    """The trained classifiers, never adapted."""
+
+    def __init__(self, setup: Setup, fusion: str | None = None) -> None:
+        """`fusion` names a fusion plugin, in place of `adapt.fusion`."""
+        self.setup = setup
+        self.fusion = FusionPart(setup, fusion)
+
+    def parts(self) -> dict[str, Any]:
+        """Everything that has a `state_dict`, by name. Subclasses add theirs."""
+        return {"fusion": self.fusion}
+
+    def reset(self, streams: int) -> None:
+        self.fusion.reset(streams)
+
+    def predict(self, observation: Observation) -> Prediction:
+        return self.fusion(observation, each(lambda modality: observation.of(modality).frozen))
+
+    def learn(self, observation: Observation, prediction: Prediction, may_learn: Pair[Tensor]) -> Pair[Lesson]:
+        lessons = self.update(observation, prediction, may_learn)
+        self.fusion.observe(observation, prediction, may_learn)
+        return lessons
+
+    def update(self, observation: Observation, prediction: Prediction, may_learn: Pair[Tensor]) -> Pair[Lesson]:
+        """The subclass's own learning."""
+        return each(lambda modality: Lesson.none(observation.of(modality)))
+
+    def state_dict(self) -> State:
+        return join({name: piece.state_dict() for name, piece in self.parts().items()})
+
+    def load_state_dict(self, state: State) -> None:
+        for name, piece in self.parts().items():
+            piece.load_state_dict(part(state, name))

@@ -1,0 +1,94 @@
+"""Rho functions and fusions as methods use them: built from settings, and checked."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from avreid.adaptation.protocols import Observation, Prediction, RhoInput, Setup
+from avreid.modality import Modality, Pair, each
+from avreid.models.tensors import State
+from avreid.registry import Plugin, find
+
+_TOLERANCE = 1e-3
+
+
+def check_posterior(plugin: Plugin, posterior: Any, shape: torch.Size, present: Tensor | None = None) -> None:
+    """Rows must sum to 1, or be all zeros where not `present`."""
+    plugin.require(
+        isinstance(posterior, Tensor) and posterior.shape == shape,
+        f"must return posteriors of shape {tuple(shape)}, (streams, people)",
+    )
+    error = (posterior.sum(1) - (1.0 if present is None else present.to(posterior.dtype))).abs().max()
+    plugin.require(
+        error < _TOLERANCE and posterior.min() >= 0,
+        "returned a posterior that is not finite, is negative or does not sum to 1 (0 when absent)",
+    )
+
+
+def neutral_fill(posterior: Tensor, knows: Tensor) -> Tensor:
+    """A posterior (streams, people) that says nothing about those whom its modality never met:
+    each gets an even share, as everyone does where the modality is absent."""
+    people = len(knows)
+    filled = torch.where(knows, posterior * (knows.sum() / people), 1 / people)
+    return torch.where(posterior.sum(1, keepdim=True) > 0, filled, 1 / people)
+
+
+class _Part:
+    """Passes on the calls of the `Stateful` protocol, if the plugin has them."""
+
+    def __init__(self, kind: str, name: str, setup: Setup) -> None:
+        self._plugin = find(kind, name)
+        self._instance = self._plugin.build(setup.settings.options_of(kind, name), setup=setup)
+        self._knows = each(lambda modality: setup.models.of(modality).knows)
+
+    def reset(self, streams: int) -> None:
+        self._call("reset", streams)
+
+    def observe(self, observation: Observation, prediction: Prediction, may_learn: Pair[Tensor]) -> None:
+        self._call("observe", observation, prediction.posteriors, may_learn)
+
+    def state_dict(self) -> State:
+        return self._call("state_dict") or {}
+
+    def load_state_dict(self, state: State) -> None:
+        self._call("load_state_dict", state)
+
+    def _call(self, name: str, *arguments: Any) -> Any:
+        if not hasattr(self._instance, name):
+            return None
+        with self._plugin.blamed():
+            return getattr(self._instance, name)(*arguments)
+
+
+class RhoPart(_Part):
+    def __init__(self, setup: Setup, name: str | None = None) -> None:
+        super().__init__("rho", name or setup.settings.adapt.rho, setup)
+
+    def __call__(self, modality: Modality, observation: Observation, prediction: Prediction) -> Tensor:
+        """Rho (streams,) for the learner `modality`."""
+        posteriors = prediction.posteriors
+        given = (posteriors.opposite(modality), posteriors.of(modality), observation.of(modality).frozen)
+        teacher, learner, frozen = (torch.where(p.sum(1, keepdim=True) > 0, p, 1 / p.shape[1]) for p in given)
+        with self._plugin.blamed():
+            rho: Tensor = self._instance(RhoInput(modality, teacher, learner, frozen))
+        self._plugin.require(
+            isinstance(rho, Tensor) and rho.shape == teacher.shape[:1],
+            "must return a tensor with one value per stream",
+        )
+        self._plugin.require((rho - 0.5).abs().max() <= 0.5 + 1e-5, "returned a rho that is not from 0 to 1")
+        return rho.clamp(0, 1).to(teacher.dtype)
+
+
+class FusionPart(_Part):
+    def __init__(self, setup: Setup, name: str | None = None) -> None:
+        super().__init__("fusion", name or setup.settings.adapt.fusion, setup)
+
+    def __call__(self, observation: Observation, posteriors: Pair[Tensor], workings: Any = None) -> Prediction:
+        """The whole prediction. An absent modality does not vote."""
+        audio, video = posteriors
+        with self._plugin.blamed():
+            fused = self._instance(*map(neutral_fill, posteriors, self._knows))
+        check_posterior(self._plugin, fused, audio.shape)
+        both = observation.audio.present & observation.video.present
+        return Prediction(audio, video, torch.where(both[:, None], fused, audio + video), workings)

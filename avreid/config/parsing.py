@@ -1,0 +1,98 @@
+"""YAML and `key=value` words to plain dictionaries.
+
+Values stay text until the schema gives them a type, so `007` and `no` survive as names.
+"""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from avreid.errors import SettingsError
+from avreid.storage import read_text
+
+MAX_BYTES = 1_000_000
+MAX_DEPTH = 8
+_NULLS = ("", "~", "null", "Null", "NULL", "None")
+
+
+def read_yaml(path: Path) -> dict[str, Any]:
+    try:
+        text = read_text(path, MAX_BYTES)
+    except (OSError, ValueError) as error:
+        raise SettingsError(f"Cannot read the settings in {path}: {error}") from error
+    content = _parse(text, str(path)) or {}
+    if not isinstance(content, dict):
+        raise SettingsError(f"{path} must hold `key: value` lines.")
+    return content
+
+
+def parse_word(word: str) -> dict[str, Any]:
+    key, equals, text = (part.strip() for part in word.partition("="))
+    if not equals or not key:
+        raise SettingsError(f"Expected key=value, got {word!r}.")
+    quoted = len(text) > 1 and text[0] == text[-1] and text[0] in "'\""
+    if text.startswith("[") or quoted:
+        return {key: _parse(text, key)}
+    return {key: None if text in _NULLS else text}
+
+
+def nested(value: Any, key: str = "", depth: int = 0) -> Any:
+    """Plain data in which dotted keys have become sections."""
+    if depth > MAX_DEPTH:
+        raise SettingsError(f"Settings nest at most {MAX_DEPTH} deep; {key[:80]} is deeper.")
+    if isinstance(value, Mapping):
+        result: dict[str, Any] = {}
+        for name, item in value.items():
+            head, dot, rest = str(name).partition(".")
+            inner = nested({rest: item} if dot else item, f"{key}.{head}".lstrip("."), depth + 1)
+            result = combine(result, {head: inner})
+        return result
+    if isinstance(value, list | tuple):
+        return [nested(item, key, depth + 1) for item in value]
+    if isinstance(value, str | Path):
+        # OmegaConf would run these: they can read the environment and import modules.
+        if "${" in str(value) or value == "???":
+            raise SettingsError(f"{key} holds ${{...}} or ???. Settings are plain values only.")
+        return str(value)
+    return value
+
+
+def combine(first: dict[str, Any], second: dict[str, Any]) -> dict[str, Any]:
+    """Merge nested dictionaries; `second` wins."""
+    merged = dict(first)
+    for key, value in second.items():
+        both = isinstance(value, dict) and isinstance(first.get(key), dict)
+        merged[key] = combine(first[key], value) if both else value
+    return merged
+
+
+def _parse(text: str, origin: str) -> Any:
+    try:
+        depth = 0
+        for event in yaml.parse(text, yaml.BaseLoader):
+            depth += isinstance(event, yaml.CollectionStartEvent)
+            depth -= isinstance(event, yaml.CollectionEndEvent)
+            if depth > MAX_DEPTH:
+                raise SettingsError(f"{origin}: settings nest at most {MAX_DEPTH} deep.")
+            if isinstance(event, yaml.AliasEvent):
+                raise SettingsError(f"{origin}: YAML aliases (*{event.anchor}) are not allowed.")
+        return _plain(yaml.compose(text, yaml.BaseLoader), origin)
+    except yaml.YAMLError as error:
+        raise SettingsError(f"{origin} is not valid YAML: {error}") from error
+
+
+def _plain(node: yaml.Node | None, origin: str) -> Any:
+    if isinstance(node, yaml.MappingNode):
+        mapping = {}
+        for key, value in node.value:
+            if (name := str(key.value)) in mapping:
+                raise SettingsError(f"{origin}, line {key.start_mark.line + 1}: {name} is set twice.")
+            mapping[name] = _plain(value, origin)
+        return mapping
+    if isinstance(node, yaml.SequenceNode):
+        return [_plain(item, origin) for item in node.value]
+    if isinstance(node, yaml.ScalarNode) and (node.style or node.value not in _NULLS):
+        return node.value
+    return None

@@ -1,0 +1,10 @@
+# Brutti's 2018 system, with today's speaker and face networks. Downloads three models.
+audio:
+  features: speaker-onnx
+video:
+  features: face-onnx
+  detector: yunet
+  average: true
+adapt:
+  # The slides' rho is `slides`; it gains less under mismatch (docs/results.md).
+  rho: paper

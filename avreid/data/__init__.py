@@ -1,0 +1,1 @@
+"""Manifests, segments and decoding. No features are computed here."""

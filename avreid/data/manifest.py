@@ -1,0 +1,74 @@
+"""CSV manifests: `path,person`, and optional columns."""
+
+import os
+import re
+import unicodedata
+from difflib import get_close_matches
+from pathlib import Path
+
+from avreid.data.recording import FILE_COLUMNS, NO_CONDITION, Recording, clean_name
+from avreid.data.tables import Row, read_table
+from avreid.errors import DataError
+
+COLUMNS = (*FILE_COLUMNS, "person", "condition", "start", "end", "split")
+_SPLITS = {"enrol": "enrol", "enroll": "enrol", "train": "enrol", "test": "test"}
+
+
+def read_manifest(manifest: Path) -> list[Recording]:
+    recordings: list[Recording] = []
+    for row in read_table(manifest, ("path", "person")):
+        try:
+            if not recordings:
+                _refuse_misspelt_columns(row)
+            recordings.append(_recording(row, manifest.parent))
+        except DataError as error:
+            raise DataError(f"{manifest}, row {row.number}: {error}.") from error
+    for column, blank in (("split", None), ("condition", NO_CONDITION)):
+        empty = [r for r in recordings if getattr(r, column) == blank]
+        if 0 < len(empty) < len(recordings):
+            raise DataError(
+                f"{manifest}, row {empty[0].row}: no {column} is named, though other rows have one."
+            )
+    return recordings
+
+
+def _refuse_misspelt_columns(row: Row) -> None:
+    """Other columns are ignored, but a lost `start` or `split` would change the results."""
+    missing = [column for column in COLUMNS if column not in row.cells]
+    for column in row.cells.keys() - set(COLUMNS):
+        stem = re.sub(r"_?(\(.*\)|time|sec|seconds)$|_s$", "", column)
+        if close := get_close_matches(stem, missing, n=1, cutoff=0.8):
+            raise DataError(f"is the column {column} meant to be {close[0]}? Rename it either way")
+
+
+def _recording(row: Row, folder: Path) -> Recording:
+    if not row.text("path"):
+        raise DataError("the path is empty")
+    start, end = row.seconds("start"), row.seconds("end")
+    if end is not None and end <= (start or 0):
+        raise DataError(f"end ({end:g} s) is not after start ({start or 0:g} s)")
+    split = row.text("split").lower()
+    if split and split not in _SPLITS:
+        raise DataError(f"split must be enrol or test, not {row.text('split')!r}")
+    files = {column: _file(row.text(column), folder) for column in FILE_COLUMNS if row.text(column)}
+    return Recording(
+        person=clean_name(row.text("person")),
+        condition=clean_name(row.text("condition") or NO_CONDITION, "condition"),
+        start=start,
+        end=end,
+        split=_SPLITS.get(split),
+        row=row.number,
+        **files,
+    )
+
+
+def _file(text: str, folder: Path) -> Path:
+    if re.match(r"[A-Za-z][\w+.-]+://", text):
+        raise DataError(f"{text} is a network address; only local files are read")
+    if "\0" in text:
+        raise DataError(f"the path {text!r} holds a control character")
+    slashed = text.replace("\\", "/")
+    # macOS stores accents decomposed, while people type them composed.
+    spellings = (slashed, text, *(unicodedata.normalize(form, slashed) for form in ("NFC", "NFD")))
+    paths = [os.path.abspath(folder / os.path.expanduser(s)) for s in dict.fromkeys(spellings)]  # noqa: PTH100, PTH111
+    return Path(paths[0] if len(paths) == 1 else next(filter(os.path.exists, paths), paths[0]))

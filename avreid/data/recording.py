@@ -1,0 +1,54 @@
+"""A recording as a manifest row describes it: metadata only."""
+
+import unicodedata
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any, Self
+
+from avreid.errors import DataError
+
+MAX_NAME = 200
+# The condition of data that names none.
+NO_CONDITION = "all"
+FILE_COLUMNS = ("path", "audio", "boxes", "audio_features", "video_features")
+
+
+@dataclass(frozen=True, slots=True)
+class Recording:
+    """Part or all of a file that shows one person. `person` is empty for unlabelled footage."""
+
+    path: Path
+    person: str = ""
+    condition: str = NO_CONDITION
+    start: float | None = None
+    end: float | None = None
+    split: str | None = None
+    audio: Path | None = None
+    boxes: Path | None = None
+    audio_features: Path | None = None
+    video_features: Path | None = None
+    # The manifest's row number, for messages.
+    row: int | None = None
+
+    def __str__(self) -> str:
+        return f"{self.path} (row {self.row})" if self.row else str(self.path)
+
+    def to_json(self) -> dict[str, Any]:
+        given = {key: value for key, value in asdict(self).items() if value is not None}
+        return {key: str(value) if key in FILE_COLUMNS else value for key, value in given.items()}
+
+    @classmethod
+    def from_json(cls, values: dict[str, Any]) -> Self:
+        return cls(**values | {key: Path(values[key]) for key in FILE_COLUMNS if key in values})
+
+
+def clean_name(text: str, what: str = "person") -> str:
+    """One spelling for names that look the same: composed accents and single spaces."""
+    name = " ".join(unicodedata.normalize("NFC", text.replace("\u200b", "")).split())
+    if not name:
+        raise DataError(f"the {what} is empty")
+    if len(name) > MAX_NAME:
+        raise DataError(f"the {what} {name[:30]!r}... is over {MAX_NAME} characters long")
+    if any(unicodedata.category(character) in ("Cc", "Cs") for character in name):
+        raise DataError(f"the {what} {name!r} holds a control character")
+    return name

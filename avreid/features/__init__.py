@@ -1,0 +1,1 @@
+"""From segments to rows of features: detectors, extractors, model files and the cache."""

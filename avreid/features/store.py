@@ -1,0 +1,167 @@
+"""Features for segments: from the cache where possible, otherwise extracted in parallel."""
+
+import math
+import threading
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from avreid.config import Settings, override
+from avreid.data.segments import Segment
+from avreid.data.sound import Span
+from avreid.errors import DataError, MediaError, ModelError
+from avreid.features.cache import Cache, file_stamp
+from avreid.features.pipelines import Pipeline, build_pipeline, is_precomputed
+from avreid.features.protocols import Rows, absent
+from avreid.features.survey import Faults, raise_faults, source_file
+from avreid.modality import MODALITIES, Modality, Pair, each
+from avreid.parallel import open_pool, stop_if_cancelled
+from avreid.progress import progress
+from avreid.storage import value_digest
+
+_thread = threading.local()
+
+
+@dataclass(frozen=True)
+class _Source:
+    """One file, read for one modality, and where its rows go in the cache."""
+
+    modality: Modality
+    path: Path
+    boxes: Path | None
+    digest: str
+    key: str
+
+
+@dataclass(frozen=True)
+class _Job:
+    source: _Source
+    spans: Sequence[Span]
+    settings: Settings
+    description: dict[str, Any]
+
+
+class FeatureStore:
+    def __init__(self, settings: Settings) -> None:
+        self.cache = Cache(settings)
+        # Workers on other machines must write where this process will read.
+        self.settings = override(settings, {"cache.dir": self.cache.root})
+        self.pipelines = each(lambda modality: build_pipeline(settings, modality))
+        self.descriptions: dict[str, Any] = {m: self.pipelines.of(m).description for m in MODALITIES}
+        self._keys = each(lambda modality: value_digest([modality, self.descriptions[modality]]))
+        self._box_digests: dict[Path, str] = {}
+
+    def load(self, segments: Sequence[Segment], faults: Faults | None = None) -> Pair[list[Rows]]:
+        """Each segment's rows. Raises for `faults` and any new ones, once the rest is cached."""
+        raise_faults((faults or {}) | self.extract(segments))
+        features = each(lambda modality: [self.rows(segment, modality) for segment in segments])
+        for modality in MODALITIES:
+            self._check_sizes(segments, features.of(modality), modality)
+        return features
+
+    def extract(self, segments: Sequence[Segment]) -> Faults:
+        """Fill the cache, holding no features in memory."""
+        missing: defaultdict[_Source, set[Span]] = defaultdict(set)
+        for segment in segments:
+            span = segment.start, segment.end
+            for source in filter(None, (self._source(segment, modality) for modality in MODALITIES)):
+                if not self.cache.has(source.digest, source.key, span):
+                    missing[source].add(span)
+        faults: Faults = {}
+        if total := sum(map(len, missing.values())):
+            with open_pool(self.settings) as pool, progress("Extracting features", total) as advance:
+                for job, fault in pool.map(_work, self._jobs(missing, pool.size)):
+                    advance(len(job.spans))
+                    if fault:
+                        faults[job.source.path] = fault
+        return faults
+
+    def rows(self, segment: Segment, modality: Modality) -> Rows:
+        """One segment's rows, (rows, dim). A damaged or vanished entry is extracted again."""
+        if not (source := self._source(segment, modality)):
+            return absent()
+        span = segment.start, segment.end
+        rows = self.cache.get(source.digest, source.key, span)
+        if rows is None:
+            [rows] = _extract(source, [span], self.pipelines.of(modality), self.cache)
+        return rows
+
+    def fingerprint(self, segments: Sequence[Segment]) -> str:
+        """Changes whenever these segments' features would."""
+        sources = ((s, self._source(s, modality)) for s in segments for modality in MODALITIES)
+        return value_digest([(s.start, s.end, source and (source.digest, source.key)) for s, source in sources])
+
+    def _source(self, segment: Segment, modality: Modality) -> _Source | None:
+        if not (path := source_file(segment.recording, modality, self.settings)):
+            return None
+        key, boxes = self._keys.of(modality), None
+        if modality == "video" and segment.recording.boxes and not is_precomputed(self.settings, modality):
+            boxes = segment.recording.boxes
+            if boxes not in self._box_digests:
+                self._box_digests[boxes] = self.cache.digest(boxes)
+            key = value_digest([key, self._box_digests[boxes]])
+        return _Source(modality, path, boxes, segment.contents.of(modality), key)
+
+    def _jobs(self, missing: dict[_Source, set[Span]], workers: int) -> list[_Job]:
+        """A job decodes its stretch once. Video is shared out, so one long file fills all cores."""
+        video_spans = sum(len(spans) for source, spans in missing.items() if source.modality == "video")
+        share = max(1, math.ceil(video_spans / (3 * workers)))
+        jobs = []
+        for source, spans in missing.items():
+            for lane in _lanes(spans):
+                size = share if source.modality == "video" else len(lane)
+                pieces = (lane[start : start + size] for start in range(0, len(lane), size))
+                jobs += [_Job(source, p, self.settings, self.descriptions[source.modality]) for p in pieces]
+        # Cheap audio jobs go last, to even out the workers' finishing times.
+        return sorted(jobs, key=lambda job: (job.source.modality == "audio" and video_spans > share, -len(job.spans)))
+
+    def _check_sizes(self, segments: Sequence[Segment], features: list[Rows], modality: Modality) -> None:
+        sizes = {rows.shape[1]: s for s, rows in zip(segments, features, strict=True) if len(rows)}
+        if len(sizes) > 1:
+            (a, first), (b, second), *_ = sizes.items()
+            raise DataError(
+                f"The {self.pipelines.of(modality).extractor.plugin} gave {a} dimensions for "
+                f"{first} but {b} for {second}."
+            )
+
+
+def _lanes(spans: set[Span]) -> list[list[Span]]:
+    """Sorted spans, in as few lists as keep overlapping ones apart."""
+    lanes: list[list[Span]] = []
+    for span in sorted(spans):
+        lane = next((lane for lane in lanes if lane[-1][1] <= span[0]), None)
+        if lane is None:
+            lanes.append(lane := [])
+        lane.append(span)
+    return lanes
+
+
+def _work(job: _Job) -> str | None:
+    """Runs on a worker. Returns the file's fault, if it has one."""
+    # Detectors and networks are not thread-safe, so each thread keeps its own.
+    built = vars(_thread).setdefault("pipelines", {})
+    modality = job.source.modality
+    if modality not in built or built[modality].description != job.description:
+        built[modality] = build_pipeline(job.settings, modality)
+    if built[modality].description != job.description:
+        raise ModelError(f"A worker has other {modality} models or plugin versions than this machine.")
+    try:
+        for _ in _extract(job.source, job.spans, built[modality], Cache(job.settings)):
+            stop_if_cancelled()
+    except MediaError as error:
+        return str(error)
+    return None
+
+
+def _extract(source: _Source, spans: Sequence[Span], pipeline: Pipeline, cache: Cache) -> Iterator[Rows]:
+    changed = MediaError(f"{source.path}: it changed while being read; run the command again")
+    if cache.digest(source.path) != source.digest:
+        raise changed
+    stamp = file_stamp(source.path)
+    for span, rows in zip(spans, pipeline.read(source.path, spans, source.boxes), strict=True):
+        if file_stamp(source.path) != stamp:
+            raise changed
+        cache.put(source.digest, source.key, span, rows)
+        yield rows

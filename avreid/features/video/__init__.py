@@ -1,0 +1,1 @@
+"""Detectors and video extractors."""

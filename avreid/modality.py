@@ -1,0 +1,27 @@
+"""The two modalities, and a value for each."""
+
+from collections.abc import Callable
+from typing import Generic, Literal, NamedTuple, TypeVar
+
+Modality = Literal["audio", "video"]
+MODALITIES: tuple[Modality, Modality] = ("audio", "video")
+
+T = TypeVar("T")
+
+
+class Pair(NamedTuple, Generic[T]):
+    """One value for audio and one for video."""
+
+    audio: T
+    video: T
+
+    def of(self, modality: Modality) -> T:
+        return self.audio if modality == "audio" else self.video
+
+    def opposite(self, modality: Modality) -> T:
+        return self.video if modality == "audio" else self.audio
+
+
+def each(make: Callable[[Modality], T]) -> Pair[T]:
+    """Call `make` for audio, then for video."""
+    return Pair(make("audio"), make("video"))

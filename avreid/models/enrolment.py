@@ -1,0 +1,72 @@
+"""The labelled segments that a run is trained on."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from avreid.data.discovery import natural_order
+from avreid.data.segments import Segment
+from avreid.errors import DataError, listing
+from avreid.features.protocols import Rows
+from avreid.modality import Modality, Pair, each
+
+
+@dataclass(frozen=True)
+class Enrolment:
+    """Segments, and for each its rows (rows, dim) in both modalities."""
+
+    segments: list[Segment]
+    features: Pair[list[Rows]]
+
+    @cached_property
+    def people(self) -> list[str]:
+        """A person's place in this list is their class."""
+        return sorted({segment.person for segment in self.segments}, key=natural_order)
+
+    @cached_property
+    def labels(self) -> Tensor:
+        """(segments,)"""
+        numbers = {person: number for number, person in enumerate(self.people)}
+        return torch.tensor([numbers[segment.person] for segment in self.segments], dtype=torch.long)
+
+    def counts(self, modality: Modality) -> Tensor:
+        """Rows per segment, (segments,)."""
+        return torch.tensor([len(rows) for rows in self.features.of(modality)], dtype=torch.long)
+
+    def rows(self, modality: Modality) -> Tensor:
+        """All segments' rows, (rows, dim). A modality that nobody has counts as one-dimensional."""
+        present = [rows for rows in self.features.of(modality) if len(rows)]
+        return torch.from_numpy(np.concatenate(present)) if present else torch.zeros(0, 1)
+
+    def people_with(self, modality: Modality) -> set[str]:
+        pairs = zip(self.segments, self.features.of(modality), strict=True)
+        return {segment.person for segment, rows in pairs if len(rows)}
+
+    def select(self, indices: Sequence[int]) -> "Enrolment":
+        features = each(lambda modality: [self.features.of(modality)[i] for i in indices])
+        return Enrolment([self.segments[i] for i in indices], features)
+
+    def without(self, people: set[str]) -> "Enrolment":
+        return self.select([i for i, s in enumerate(self.segments) if s.person not in people])
+
+    def __add__(self, other: "Enrolment") -> "Enrolment":
+        features = each(lambda modality: self.features.of(modality) + other.features.of(modality))
+        return Enrolment(self.segments + other.segments, features)
+
+    def require_usable(self) -> None:
+        usable = self.people_with("audio") | self.people_with("video")
+        if unusable := [person for person in self.people if person not in usable]:
+            files = dict.fromkeys(s.recording.path for s in self.segments if s.person in unusable)
+            raise DataError(
+                f"No usable enrolment for {listing(unusable)}: there is no speech and nobody in "
+                f"view in the enrolment segments of {listing(files, 3)}."
+            )
+
+
+def require_two_people(people: Sequence[str]) -> None:
+    if len(people) < 2:
+        raise DataError(f"Telling people apart needs at least two; found only {listing(people) or 'none'}.")

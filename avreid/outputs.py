@@ -1,0 +1,103 @@
+"""Output folders that appear whole or not at all, and the plain files in them."""
+
+import csv
+import json
+import platform
+import shutil
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from importlib.metadata import version
+from itertools import count
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from avreid.config import Settings, dump_settings
+from avreid.errors import RunError, listing
+from avreid.storage import partial_path
+
+StrPath = str | PathLike[str]
+
+_LIBRARIES = ("avreid", "torch", "torchaudio", "lightning", "av", "onnxruntime", "numpy")
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+
+
+@dataclass(frozen=True)
+class FolderKind:
+    """What one command writes: its default name, and patterns for all that it may hold."""
+
+    default: str
+    own: tuple[str, ...]
+
+    def choose(self, output: StrPath | None, overwrite: bool) -> Path:
+        """The folder to write, checked before any slow work."""
+        if output is None:
+            names = (self.default if n == 1 else f"{self.default}-{n}" for n in count(1))
+            return next(Path(name) for name in names if overwrite or not Path(name).exists()).resolve()
+        folder = Path(output).expanduser().resolve()
+        self.check(folder, overwrite)
+        return folder
+
+    def check(self, folder: Path, overwrite: bool) -> None:
+        if not folder.exists():
+            return
+        if not folder.is_dir():
+            raise RunError(f"{folder} is a file. Give a folder with -o.")
+        held = [entry for entry in folder.iterdir() if entry.name != ".DS_Store"]
+        own = (*self.own, "settings.yaml", "versions.json", "wandb", ".lock", ".*.partial")
+        foreign = sorted(e.name for e in held if not any(e.match(pattern) for pattern in own))
+        if foreign or (held and not (folder / "versions.json").exists()):
+            raise RunError(
+                f"{folder} holds files that this command did not write "
+                f"({listing(foreign or (entry.name for entry in held), 3)}). Choose another with -o."
+            )
+        if held and not overwrite:
+            raise RunError(f"{folder} already holds results. Choose another -o, or add --overwrite.")
+
+    @contextmanager
+    def staged(self, folder: Path, overwrite: bool) -> Iterator[Path]:
+        """A hidden folder that takes the place of `folder` once the block has succeeded."""
+        stage, old = partial_path(folder), partial_path(folder)
+        stage.mkdir(parents=True)
+        try:
+            yield stage
+            self.check(folder, overwrite)
+            if folder.exists() and not any(folder.iterdir()):
+                # It may be a mount point, or a shell's working folder: keep the folder itself.
+                for entry in stage.iterdir():
+                    shutil.move(entry, folder)
+                return
+            if folder.exists():
+                folder.rename(old)
+            stage.rename(folder)
+        finally:
+            if old.exists() and not folder.exists():
+                old.rename(folder)
+            shutil.rmtree(stage, ignore_errors=True)
+            shutil.rmtree(old, ignore_errors=True)
+
+
+def versions() -> dict[str, str]:
+    return {"python": platform.python_version()} | {name: version(name) for name in _LIBRARIES}
+
+
+def write_provenance(folder: Path, settings: Settings, extractors: dict[str, Any]) -> None:
+    """The resolved settings, and the versions and model hashes that they ran with."""
+    (folder / "settings.yaml").write_text(dump_settings(settings), encoding="utf-8")
+    record = versions() | {"extractors": extractors}
+    (folder / "versions.json").write_text(json.dumps(record, indent=1), encoding="utf-8")
+
+
+def spreadsheet_text(cell: Any) -> Any:
+    """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+    return f"'{cell}" if isinstance(cell, str) and cell.startswith(_FORMULA_STARTS) else cell
+
+
+@contextmanager
+def csv_rows(path: Path, columns: Sequence[str]) -> Iterator[Callable[[Iterable[Any]], None]]:
+    """Write a CSV file row by row, through the function that this yields."""
+    with path.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
+        writer = csv.writer(file, lineterminator="\n")
+        writer.writerow(columns)
+        yield lambda row: writer.writerow(map(spreadsheet_text, row))

@@ -1,0 +1,57 @@
+"""Small files in and out. A kill or a full disk leaves the old content or the new, never a part."""
+
+import hashlib
+import json
+import os
+import secrets
+from pathlib import Path
+from typing import Any
+
+from charset_normalizer import from_path
+
+PARTIAL = ".partial"
+
+
+def partial_path(path: Path) -> Path:
+    """A hidden, unused sibling of `path`, in which to build it."""
+    return path.with_name(f".{path.name}.{secrets.token_hex(4)}{PARTIAL}")
+
+
+def write_atomically(path: Path, content: bytes, *, durable: bool = True) -> None:
+    """Replace `path`. Only content that can be made again should skip `durable`."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = partial_path(path)
+    try:
+        with partial.open("wb") as file:
+            file.write(content)
+            if durable:
+                file.flush()
+                os.fsync(file.fileno())
+        partial.replace(path)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(path)) from error
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def file_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def value_digest(value: Any) -> str:
+    """A short digest of plain data, which does not depend on key order."""
+    text = json.dumps(value, sort_keys=True, default=str)
+    return hashlib.sha256(text.encode()).hexdigest()[:24]
+
+
+def read_text(path: Path, max_bytes: int) -> str:
+    """A text file as editors and Excel save it. Raises ValueError if it is too large or no text."""
+    if not path.is_file():
+        raise ValueError("there is no such file")
+    if path.stat().st_size > max_bytes:
+        raise ValueError(f"it is over the limit of {max_bytes / 1e6:g} MB")
+    text = from_path(path, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.0).best()
+    if text is None:
+        raise ValueError("it is not text; save it as UTF-8")
+    return str(text)

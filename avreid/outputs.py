@@ -34,7 +34,9 @@ class FolderKind:
         """The folder to write, checked before any slow work."""
         if output is None:
             names = (self.default if n == 1 else f"{self.default}-{n}" for n in count(1))
-            return next(Path(name) for name in names if overwrite or not Path(name).exists()).resolve()
+            return next(
+                Path(name) for name in names if overwrite or not Path(name).exists()
+            ).resolve()
         folder = Path(output).expanduser().resolve()
         self.check(folder, overwrite)
         return folder
@@ -53,7 +55,9 @@ class FolderKind:
                 f"({listing(foreign or (entry.name for entry in held), 3)}). Choose another with -o."
             )
         if held and not overwrite:
-            raise RunError(f"{folder} already holds results. Choose another -o, or add --overwrite.")
+            raise RunError(
+                f"{folder} already holds results. Choose another -o, or add --overwrite."
+            )
 
     @contextmanager
     def staged(self, folder: Path, overwrite: bool) -> Iterator[Path]:

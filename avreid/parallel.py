@@ -64,7 +64,9 @@ def _local(workers: int) -> Iterator[Pool]:
     size = workers or cores or 1
     cancelled = threading.Event()
     before = [(limit, count()) for count, limit in _thread_controls()]
-    executor = ThreadPoolExecutor(size, initializer=setattr, initargs=(_worker, "cancelled", cancelled))
+    executor = ThreadPoolExecutor(
+        size, initializer=setattr, initargs=(_worker, "cancelled", cancelled)
+    )
     try:
         yield Pool(executor, size)
     finally:
@@ -86,7 +88,9 @@ def _cluster(address: str) -> Iterator[Pool]:
         raise SettingsError(f"No Dask scheduler answers at cluster={address}: {error}") from error
     with client:
         if not (threads := sum(client.nthreads().values())):
-            raise SettingsError(f"The Dask scheduler at {address} has no workers. Start some first.")
+            raise SettingsError(
+                f"The Dask scheduler at {address} has no workers. Start some first."
+            )
         yield Pool(client.get_executor(pure=False), threads)
 
 

@@ -43,7 +43,9 @@ class ProgressCallback(Callback):
         self._open = ExitStack()
 
     def on_train_start(self, trainer: Trainer, module: LightningModule) -> None:
-        self._advance = self._open.enter_context(progress(self._description, trainer.max_epochs or 0))
+        self._advance = self._open.enter_context(
+            progress(self._description, trainer.max_epochs or 0)
+        )
 
     def on_train_epoch_end(self, trainer: Trainer, module: LightningModule) -> None:
         self._advance(1)

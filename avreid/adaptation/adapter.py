@@ -28,9 +28,13 @@ class Adapter:
         self.reset(streams)
 
     @classmethod
-    def build(cls, name: str, setup: Setup, streams: int, options: Mapping[str, Any] | None = None) -> Self:
+    def build(
+        cls, name: str, setup: Setup, streams: int, options: Mapping[str, Any] | None = None
+    ) -> Self:
         plugin = find("methods", name)
-        method = plugin.build(setup.settings.options_of("methods", name) | dict(options or {}), setup=setup)
+        method = plugin.build(
+            setup.settings.options_of("methods", name) | dict(options or {}), setup=setup
+        )
         return cls(plugin, method, setup, streams)
 
     @torch.no_grad()
@@ -52,7 +56,10 @@ class Adapter:
 
     @torch.no_grad()
     def learn(
-        self, observation: Observation, prediction: Prediction, may_learn: Pair[Tensor] | None = None
+        self,
+        observation: Observation,
+        prediction: Prediction,
+        may_learn: Pair[Tensor] | None = None,
     ) -> Pair[Lesson]:
         """`may_learn` is (streams,) for each modality. An absent modality never may."""
         present = each(lambda modality: observation.of(modality).present)
@@ -77,4 +84,6 @@ class Adapter:
     def load_state_dict(self, state: State) -> None:
         device = self.setup.settings.device
         with self.plugin.blamed():
-            self.method.load_state_dict({name: t.to(device, copy=True) for name, t in state.items()})
+            self.method.load_state_dict(
+                {name: t.to(device, copy=True) for name, t in state.items()}
+            )

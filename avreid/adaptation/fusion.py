@@ -35,7 +35,9 @@ class FixedFusion:
 
     def __init__(self, audio_weight: float = 0.5) -> None:
         if not 0 <= audio_weight <= 1:
-            raise SettingsError(f"options.fusion.fixed.audio_weight must be from 0 to 1; got {audio_weight}.")
+            raise SettingsError(
+                f"options.fusion.fixed.audio_weight must be from 0 to 1; got {audio_weight}."
+            )
         self._weight = audio_weight
 
     def __call__(self, audio: Tensor, video: Tensor) -> Tensor:

@@ -19,7 +19,9 @@ class AdaptationLoop(LightningModule, Generic[Result]):
     Labels, if there are any, stay behind `record`: nothing that a method gets holds one.
     """
 
-    def __init__(self, step: Callable[[Observation], Result], record: Callable[[Result], None]) -> None:
+    def __init__(
+        self, step: Callable[[Observation], Result], record: Callable[[Result], None]
+    ) -> None:
         super().__init__()
         self._step, self._record = step, record
 
@@ -27,7 +29,9 @@ class AdaptationLoop(LightningModule, Generic[Result]):
         stop_if_cancelled()
         self._record(self._step(observation))
 
-    def transfer_batch_to_device(self, batch: Any, device: torch.device, dataloader_idx: int) -> Any:
+    def transfer_batch_to_device(
+        self, batch: Any, device: torch.device, dataloader_idx: int
+    ) -> Any:
         """Observations are gathered on the device already."""
         return batch
 

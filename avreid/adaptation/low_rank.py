@@ -43,11 +43,15 @@ class _Layer:
 
     def add(self, inputs: Tensor, errors: Tensor) -> None:
         """Add the outer products of these rows."""
-        limit = self._break_even if self._own is None else min(self._break_even, _PAIRS_BETWEEN_FOLDS)
+        limit = (
+            self._break_even if self._own is None else min(self._break_even, _PAIRS_BETWEEN_FOLDS)
+        )
         start, self._used = self._used, self._used + inputs.shape[1]
         if self._used > self._inputs.shape[1]:
             size = limit + inputs.shape[1]
-            self._inputs, self._errors = (_widened(t, start, size) for t in (self._inputs, self._errors))
+            self._inputs, self._errors = (
+                _widened(t, start, size) for t in (self._inputs, self._errors)
+            )
         self._inputs[:, start : self._used] = inputs
         self._errors[:, start : self._used] = errors
         if self._used >= limit:
@@ -117,7 +121,9 @@ class AdaptedClassifier:
         for layer, inputs in zip(reversed(self._layers), reversed(trace.inputs), strict=True):
             errors = gradient
             if layer is not self._layers[0]:
-                gradient = layer.backward(errors).mul_(torch.addcmul(scale, -scale * inputs, inputs))
+                gradient = layer.backward(errors).mul_(
+                    torch.addcmul(scale, -scale * inputs, inputs)
+                )
             layer.bias = layer.bias.sub(errors.sum(1), alpha=rate)
             layer.add(inputs, errors * step)
 

@@ -13,13 +13,17 @@ from avreid.registry import Plugin, find
 _TOLERANCE = 1e-3
 
 
-def check_posterior(plugin: Plugin, posterior: Any, shape: torch.Size, present: Tensor | None = None) -> None:
+def check_posterior(
+    plugin: Plugin, posterior: Any, shape: torch.Size, present: Tensor | None = None
+) -> None:
     """Rows must sum to 1, or be all zeros where not `present`."""
     plugin.require(
         isinstance(posterior, Tensor) and posterior.shape == shape,
         f"must return posteriors of shape {tuple(shape)}, (streams, people)",
     )
-    error = (posterior.sum(1) - (1.0 if present is None else present.to(posterior.dtype))).abs().max()
+    error = (
+        (posterior.sum(1) - (1.0 if present is None else present.to(posterior.dtype))).abs().max()
+    )
     plugin.require(
         error < _TOLERANCE and posterior.min() >= 0,
         "returned a posterior that is not finite, is negative or does not sum to 1 (0 when absent)",
@@ -45,7 +49,9 @@ class _Part:
     def reset(self, streams: int) -> None:
         self._call("reset", streams)
 
-    def observe(self, observation: Observation, prediction: Prediction, may_learn: Pair[Tensor]) -> None:
+    def observe(
+        self, observation: Observation, prediction: Prediction, may_learn: Pair[Tensor]
+    ) -> None:
         self._call("observe", observation, prediction.posteriors, may_learn)
 
     def state_dict(self) -> State:
@@ -65,18 +71,28 @@ class RhoPart(_Part):
     def __init__(self, setup: Setup, name: str | None = None) -> None:
         super().__init__("rho", name or setup.settings.adapt.rho, setup)
 
-    def __call__(self, modality: Modality, observation: Observation, prediction: Prediction) -> Tensor:
+    def __call__(
+        self, modality: Modality, observation: Observation, prediction: Prediction
+    ) -> Tensor:
         """Rho (streams,) for the learner `modality`."""
         posteriors = prediction.posteriors
-        given = (posteriors.opposite(modality), posteriors.of(modality), observation.of(modality).frozen)
-        teacher, learner, frozen = (torch.where(p.sum(1, keepdim=True) > 0, p, 1 / p.shape[1]) for p in given)
+        given = (
+            posteriors.opposite(modality),
+            posteriors.of(modality),
+            observation.of(modality).frozen,
+        )
+        teacher, learner, frozen = (
+            torch.where(p.sum(1, keepdim=True) > 0, p, 1 / p.shape[1]) for p in given
+        )
         with self._plugin.blamed():
             rho: Tensor = self._instance(RhoInput(modality, teacher, learner, frozen))
         self._plugin.require(
             isinstance(rho, Tensor) and rho.shape == teacher.shape[:1],
             "must return a tensor with one value per stream",
         )
-        self._plugin.require((rho - 0.5).abs().max() <= 0.5 + 1e-5, "returned a rho that is not from 0 to 1")
+        self._plugin.require(
+            (rho - 0.5).abs().max() <= 0.5 + 1e-5, "returned a rho that is not from 0 to 1"
+        )
         return rho.clamp(0, 1).to(teacher.dtype)
 
 
@@ -84,7 +100,9 @@ class FusionPart(_Part):
     def __init__(self, setup: Setup, name: str | None = None) -> None:
         super().__init__("fusion", name or setup.settings.adapt.fusion, setup)
 
-    def __call__(self, observation: Observation, posteriors: Pair[Tensor], workings: Any = None) -> Prediction:
+    def __call__(
+        self, observation: Observation, posteriors: Pair[Tensor], workings: Any = None
+    ) -> Prediction:
         """The whole prediction. An absent modality does not vote."""
         audio, video = posteriors
         with self._plugin.blamed():

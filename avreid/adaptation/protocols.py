@@ -48,7 +48,12 @@ class View:
         return (self.weights[..., None] * per_row).sum(1)
 
     def take(self, indices: Tensor) -> "View":
-        return View(self.rows[indices], self.weights[indices], self.frozen_rows[indices], self.hidden[indices])
+        return View(
+            self.rows[indices],
+            self.weights[indices],
+            self.frozen_rows[indices],
+            self.hidden[indices],
+        )
 
 
 Observation = Pair[View]
@@ -83,7 +88,10 @@ class Lesson:
 
     @classmethod
     def none(cls, view: View) -> Self:
-        return cls(torch.full_like(view.present, NOBODY, dtype=torch.long), torch.zeros_like(view.weights[:, 0]))
+        return cls(
+            torch.full_like(view.present, NOBODY, dtype=torch.long),
+            torch.zeros_like(view.weights[:, 0]),
+        )
 
 
 @dataclass(frozen=True)
@@ -118,7 +126,9 @@ class Method(Protocol):
     def predict(self, observation: Observation) -> Prediction:
         """Changes nothing."""
 
-    def learn(self, observation: Observation, prediction: Prediction, may_learn: Pair[Tensor]) -> Pair[Lesson]:
+    def learn(
+        self, observation: Observation, prediction: Prediction, may_learn: Pair[Tensor]
+    ) -> Pair[Lesson]:
         """Learn from what was just predicted, where `may_learn` (streams,) allows."""
 
     def state_dict(self) -> State:
@@ -152,7 +162,9 @@ class Stateful(Protocol):
 
     def reset(self, streams: int) -> None: ...
 
-    def observe(self, observation: Observation, posteriors: Pair[Tensor], may_learn: Pair[Tensor]) -> None:
+    def observe(
+        self, observation: Observation, posteriors: Pair[Tensor], may_learn: Pair[Tensor]
+    ) -> None:
         """Called once a step, after the rho function and the fusion have been used."""
 
     def state_dict(self) -> State: ...

@@ -37,7 +37,9 @@ def make_views(setup: Setup, features: Pair[Sequence[Rows]]) -> Pair[View]:
 
 
 @torch.no_grad()
-def _view(model: Classifier, features: Sequence[Rows], modality: Modality, settings: Settings) -> View:
+def _view(
+    model: Classifier, features: Sequence[Rows], modality: Modality, settings: Settings
+) -> View:
     if modality == "video" and settings.video.average:
         features = [rows.mean(0, keepdims=True) if len(rows) else rows for rows in features]
     # A modality in which nobody is enrolled has nothing to say.

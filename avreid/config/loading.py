@@ -56,7 +56,9 @@ def _layers(source: Source, folder: Path, parents: tuple[Path, ...]) -> list[dic
     presets = {path.stem: path for path in PRESETS.glob("*.yaml")}
     path = presets.get(str(source), (folder / Path(source).expanduser()).resolve())
     if not path.is_file():
-        raise SettingsError(f"{source} is neither a file nor a preset ({listing(sorted(presets))}).")
+        raise SettingsError(
+            f"{source} is neither a file nor a preset ({listing(sorted(presets))})."
+        )
     if path in parents:
         raise SettingsError(f"{path} extends itself.")
     layer = nested(read_yaml(path))

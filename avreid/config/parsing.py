@@ -88,7 +88,9 @@ def _plain(node: yaml.Node | None, origin: str) -> Any:
         mapping = {}
         for key, value in node.value:
             if (name := str(key.value)) in mapping:
-                raise SettingsError(f"{origin}, line {key.start_mark.line + 1}: {name} is set twice.")
+                raise SettingsError(
+                    f"{origin}, line {key.start_mark.line + 1}: {name} is set twice."
+                )
             mapping[name] = _plain(value, origin)
         return mapping
     if isinstance(node, yaml.SequenceNode):

@@ -10,8 +10,10 @@ STREAM_KINDS = ("shuffled", "bursty", "recorded", "skewed", "continual", "long")
 
 def between(default: Any, low: float, high: float) -> Any:
     """A number, or a list of numbers, that must lie in [low, high]."""
-    return field(default_factory=lambda: default.copy() if isinstance(default, list) else default,
-                 metadata={"between": (low, high)})
+    return field(
+        default_factory=lambda: default.copy() if isinstance(default, list) else default,
+        metadata={"between": (low, high)},
+    )
 
 
 def one_of(default: str | None, *others: str) -> Any:
@@ -103,7 +105,7 @@ class Identify:
 
 @dataclass
 class Extractor:
-    gaussians: int = between(64, 1, 4096)
+    gaussians: int = between(32, 1, 4096)
     dimensions: int = between(200, 1, 2048)
     epochs: int = between(12, 1, 10_000)
     augment: int = between(2, 0, 100)

@@ -64,7 +64,9 @@ def origin(container: InputContainer) -> float:
 
 def check_frame_size(path: Path, width: int, height: int) -> None:
     if width * height > MAX_PIXELS:
-        raise MediaError(f"{path}: frames of {width}x{height} are over the limit of 8192x8192 pixels")
+        raise MediaError(
+            f"{path}: frames of {width}x{height} are over the limit of 8192x8192 pixels"
+        )
 
 
 def measure_duration(path: Path) -> float:
@@ -83,11 +85,15 @@ def measure_duration(path: Path) -> float:
             if (stamp := packet.dts if packet.pts is None else packet.pts) is not None:
                 end = stamp + (packet.duration or 0)
                 ticks[packet.stream_index] = max(end, ticks.get(packet.stream_index, end))
-        ends = [float(ticks[s.index] * s.time_base) for s in streams if s.index in ticks and s.time_base]
+        ends = [
+            float(ticks[s.index] * s.time_base) for s in streams if s.index in ticks and s.time_base
+        ]
         duration = max(ends, default=0.0) - origin(container)
         stated = _stated_duration(path, container, streams)
     if duration < stated - _SHORTFALL_SECONDS:
-        raise MediaError(f"{path}: cut short; it should last {stated:.1f} s but holds {max(duration, 0):.1f} s")
+        raise MediaError(
+            f"{path}: cut short; it should last {stated:.1f} s but holds {max(duration, 0):.1f} s"
+        )
     if duration <= 0:
         raise MediaError(f"{path}: it holds no sound or picture that can be read")
     if duration > MAX_SECONDS:
@@ -111,7 +117,11 @@ def _stated_duration(path: Path, container: InputContainer, streams: list[Stream
     if lengths:
         return max(lengths)
     # Matroska and FLV state one end time, which a subtitle track may set.
-    return 0.0 if container.streams.subtitles else (container.duration or 0) / av.time_base - origin(container)
+    return (
+        0.0
+        if container.streams.subtitles
+        else (container.duration or 0) / av.time_base - origin(container)
+    )
 
 
 def _stated_wav_duration(path: Path, container: InputContainer) -> float:

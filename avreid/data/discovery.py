@@ -144,7 +144,9 @@ def _warn_of_empty_folders(root: Path, recordings: list[Recording]) -> None:
     used = {recording.path.relative_to(root).parts[0] for recording in recordings}
     visible = (path for path in root.iterdir() if path.is_dir() and path.name[0] not in "._@$")
     if empty := sorted(path.name for path in visible if path.name not in used):
-        log.warning("Nobody is enrolled from these folders, which hold no recording: %s", listing(empty))
+        log.warning(
+            "Nobody is enrolled from these folders, which hold no recording: %s", listing(empty)
+        )
 
 
 def _compile(layout: str) -> re.Pattern[str]:
@@ -156,7 +158,9 @@ def _compile(layout: str) -> re.Pattern[str]:
     parts = []
     for index, token in enumerate(tokens):
         repeated = token.startswith("{") and token in tokens[:index]
-        parts.append(f"(?P={token[1:-1]})" if repeated else _LAYOUT_TOKENS.get(token, re.escape(token)))
+        parts.append(
+            f"(?P={token[1:-1]})" if repeated else _LAYOUT_TOKENS.get(token, re.escape(token))
+        )
     return re.compile("".join(parts), re.IGNORECASE)
 
 

@@ -70,7 +70,9 @@ def read_frames(path: Path, times: Sequence[float]) -> Iterator[Frame | None]:
 class _Decoder:
     """Decodes the frames on screen at `stamps`, and those that they are predicted from."""
 
-    def __init__(self, container: InputContainer, stream: av.VideoStream, stamps: list[float]) -> None:
+    def __init__(
+        self, container: InputContainer, stream: av.VideoStream, stamps: list[float]
+    ) -> None:
         self.container, self.stream, self.stamps = container, stream, stamps
         self.tick = float(stream.time_base or 0)
         self.period = 1 / float(stream.guessed_rate or 25)

@@ -53,7 +53,9 @@ def usable_span(recording: Recording, duration: float, settings: Segments) -> tu
     return start, end
 
 
-def cut(start: float, end: float, seconds: float, *, keep_tail: bool = False) -> list[tuple[float, float]]:
+def cut(
+    start: float, end: float, seconds: float, *, keep_tail: bool = False
+) -> list[tuple[float, float]]:
     """Whole segments from `start`. A span shorter than a segment is one segment.
 
     With `keep_tail` they cover the span: the rest is a short segment, or joins the last one.
@@ -76,7 +78,9 @@ def assign_splits(segments: Iterable[Segment], enrol: int | str) -> list[Segment
     for segment in segments:
         seen[segment.person, segment.condition] += 1
         early = enrol == "all" or seen[segment.person, segment.condition] <= int(enrol)
-        assigned.append(replace(segment, split=segment.recording.split or ("enrol" if early else "test")))
+        assigned.append(
+            replace(segment, split=segment.recording.split or ("enrol" if early else "test"))
+        )
     return assigned
 
 
@@ -87,7 +91,9 @@ def conditions_of(items: Iterable[Recording | Segment]) -> list[str]:
 def check_conditions(wanted: Iterable[str], known: Sequence[str], option: str) -> None:
     for condition in wanted:
         if condition not in known:
-            raise DataError(f"{option}: the data has no condition {condition}. {choices(condition, known)}")
+            raise DataError(
+                f"{option}: the data has no condition {condition}. {choices(condition, known)}"
+            )
 
 
 def enrolment_condition(recordings: Sequence[Recording], wanted: str | None) -> str:
@@ -95,7 +101,9 @@ def enrolment_condition(recordings: Sequence[Recording], wanted: str | None) -> 
     if not known:
         raise DataError("No row has split=enrol, so there is nobody to enrol.")
     if wanted is None and len(known) > 1:
-        raise DataError(f"The data has several conditions ({listing(known)}). Choose one with --enrol.")
+        raise DataError(
+            f"The data has several conditions ({listing(known)}). Choose one with --enrol."
+        )
     check_conditions([wanted or known[0]], known, "--enrol")
     return wanted or known[0]
 

@@ -35,7 +35,9 @@ def read_sound(path: Path, spans: Sequence[Span]) -> Iterator[Samples]:
                 if (held and held[-1][0] >= last) or (block := next(blocks, None)) is None:
                     break
                 held.append(block)
-            channels = np.zeros((max((len(b) for _, b in held), default=1), last - first), np.float32)
+            channels = np.zeros(
+                (max((len(b) for _, b in held), default=1), last - first), np.float32
+            )
             for position, samples in held:
                 low, high = max(position, first), min(position + samples.shape[1], last)
                 if low < high:
@@ -68,7 +70,9 @@ def resample(waveform: Samples, rate: int) -> Samples:
     frame.sample_rate = rate
     resampler = av.AudioResampler("fltp", rate=SAMPLE_RATE)
     parts = resampler.resample(frame) + resampler.resample(None)
-    return np.concatenate([waveform[:0], *(part.to_ndarray()[0] for part in parts)], dtype=np.float32)
+    return np.concatenate(
+        [waveform[:0], *(part.to_ndarray()[0] for part in parts)], dtype=np.float32
+    )
 
 
 def _blocks(container: InputContainer) -> Iterator[tuple[int, Samples]]:

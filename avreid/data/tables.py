@@ -79,7 +79,9 @@ def read_table(path: Path, required: Sequence[str]) -> Iterator[Row]:
                     f"Put quotes around any cell that holds {delimiter!r}."
                 )
             if any("\n" in cell and delimiter in cell.partition("\n")[2] for cell in cells):
-                raise DataError(f"{path}, row {number}: a quote opens here and swallows later rows.")
+                raise DataError(
+                    f"{path}, row {number}: a quote opens here and swallows later rows."
+                )
             yield Row(number, dict(zip(header, cells, strict=False)), delimiter)
     except csv.Error as error:
         raise DataError(f"{path}, row {number + 1}: {error}.") from error
@@ -100,7 +102,9 @@ def _find_header(path: Path, text: str, required: Sequence[str]) -> tuple[str, i
             header = _column_names(cells)
             if set(required) <= set(header):
                 if twice := {name for name in header if name and header.count(name) > 1}:
-                    raise DataError(f"{path}, row {number}: two columns are called {listing(twice)}.")
+                    raise DataError(
+                        f"{path}, row {number}: two columns are called {listing(twice)}."
+                    )
                 return delimiter, number, header
     first = text.strip()[:200].partition("\n")[0].strip()
     raise DataError(

@@ -75,7 +75,9 @@ class Cache:
 
     def erase(self, digests: Iterable[str]) -> int:
         """Remove all that came from these files; returns how many of them had anything here."""
-        folders = [self._media(digest) for digest in set(digests) if re.fullmatch("[0-9a-f]{64}", digest)]
+        folders = [
+            self._media(digest) for digest in set(digests) if re.fullmatch("[0-9a-f]{64}", digest)
+        ]
         held = [folder for folder in folders if folder.exists()]
         for folder in held:
             shutil.rmtree(folder)
@@ -101,7 +103,9 @@ class Cache:
 def file_stamp(path: Path) -> str:
     """Changes whenever the file is written or replaced. Unlike mtime, ctime cannot be set back."""
     status = path.stat()
-    return value_digest([str(path), status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns])
+    return value_digest(
+        [str(path), status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns]
+    )
 
 
 def _read(entry: Path) -> NDArray[np.float32] | None:

@@ -38,10 +38,15 @@ def checked_detections(plugin: Plugin, found: Any, frames: int) -> Sequence[Sequ
                 all(map(math.isfinite, box)) and min(box.width, box.height) > 0,
                 f"returned an empty or infinite box, {box}",
             )
-            plugin.require(0 <= detection.score <= 1, f"returned a score of {detection.score}, not 0 to 1")
-            plugin.require(detection.part in get_args(Part), f"returned an unknown part, {detection.part}")
             plugin.require(
-                landmarks is None or (np.shape(landmarks) == (5, 2) and np.isfinite(landmarks).all()),
+                0 <= detection.score <= 1, f"returned a score of {detection.score}, not 0 to 1"
+            )
+            plugin.require(
+                detection.part in get_args(Part), f"returned an unknown part, {detection.part}"
+            )
+            plugin.require(
+                landmarks is None
+                or (np.shape(landmarks) == (5, 2) and np.isfinite(landmarks).all()),
                 "returned landmarks that are not five finite points",
             )
     return lists

@@ -15,4 +15,6 @@ def extract(data: StrPath, *, config: Config = None, overrides: Overrides = None
     store = FeatureStore(settings)
     segments, faults = survey(recordings, settings)
     raise_faults(faults | store.extract(segments))
-    return count_coverage((s, len(store.rows(s, "audio")), len(store.rows(s, "video"))) for s in segments)
+    return count_coverage(
+        (s, len(store.rows(s, "audio")), len(store.rows(s, "video"))) for s in segments
+    )

@@ -23,7 +23,9 @@ class OnnxNetwork:
         """(items, ...) to the last output, flattened to (items, dim)."""
         declared = self._session.get_inputs()[0]
         sizes = zip(declared.shape[1:], inputs.shape[1:], strict=False)
-        if len(declared.shape) != inputs.ndim or any(isinstance(a, int) and a != b for a, b in sizes):
+        if len(declared.shape) != inputs.ndim or any(
+            isinstance(a, int) and a != b for a, b in sizes
+        ):
             raise ModelError(
                 f"{self.path} takes input of shape {declared.shape}, but the settings give "
                 f"{list(inputs.shape)}. Set the extractor's options to suit this model."
@@ -33,7 +35,9 @@ class OnnxNetwork:
         outputs = []
         for start in range(0, len(inputs), size):
             batch = inputs[start : start + size]
-            fed = np.resize(batch, (size, *batch.shape[1:])) if fixed else np.ascontiguousarray(batch)
+            fed = (
+                np.resize(batch, (size, *batch.shape[1:])) if fixed else np.ascontiguousarray(batch)
+            )
             output = self._session.run(None, {declared.name: fed})[-1]
             outputs.append(output.reshape(len(fed), -1)[: len(batch)])
         return np.concatenate(outputs, dtype=np.float32)

@@ -44,7 +44,9 @@ class Stage:
             "name": name,
             "version": str(getattr(self.instance, "version", self.plugin.package_version)),
             # A model file counts by its content, wherever it lies.
-            "options": {k: repr(v) for k, v in checked.items() if k != "file" or not resources.hashes},
+            "options": {
+                k: repr(v) for k, v in checked.items() if k != "file" or not resources.hashes
+            },
             "models": list(resources.hashes.values()),
         }
 
@@ -89,7 +91,11 @@ class VideoPipeline(Pipeline):
 
     def read(self, path: Path, spans: Sequence[Span], boxes: Path | None = None) -> Iterator[Rows]:
         given = GivenBoxes(boxes) if boxes else None
-        wanted = [(n, time) for n, span in enumerate(spans) for time in sample_times(*span, self._video.fps)]
+        wanted = [
+            (n, time)
+            for n, span in enumerate(spans)
+            for time in sample_times(*span, self._video.fps)
+        ]
         frames = zip(wanted, read_frames(path, [time for _, time in wanted]), strict=True)
         for _, segment in groupby(frames, key=lambda item: item[0][0]):
             yield self.rows((frame for _, frame in segment if frame), given)
@@ -103,7 +109,11 @@ class VideoPipeline(Pipeline):
             detections = checked_detections(self.detector.plugin, found, len(batch))
             if sightings := follow(batch, detections, self._video.carry):
                 with self.extractor.plugin.blamed():
-                    parts.append(checked_rows(self.extractor.plugin, self.extractor.instance.extract(sightings)))
+                    parts.append(
+                        checked_rows(
+                            self.extractor.plugin, self.extractor.instance.extract(sightings)
+                        )
+                    )
         present = [part for part in parts if len(part)]
         with self.extractor.plugin.blamed():
             return np.concatenate(present) if present else absent()
@@ -115,7 +125,10 @@ class PrecomputedPipeline(Pipeline):
         self.description = {"extractor": self.extractor.description}
 
     def read(self, path: Path, spans: Sequence[Span], boxes: Path | None = None) -> Iterator[Rows]:
-        return (checked_rows(self.extractor.plugin, rows) for rows in self.extractor.instance.read(path, spans))
+        return (
+            checked_rows(self.extractor.plugin, rows)
+            for rows in self.extractor.instance.read(path, spans)
+        )
 
 
 def is_precomputed(settings: Settings, modality: Modality) -> bool:

@@ -43,7 +43,8 @@ class Box(NamedTuple):
     def crop(self, image: Image) -> Image:
         """The part of `image` inside the box; empty if none is."""
         left, top, right, bottom = (
-            max(0, round(edge)) for edge in (self.x, self.y, self.x + self.width, self.y + self.height)
+            max(0, round(edge))
+            for edge in (self.x, self.y, self.x + self.width, self.y + self.height)
         )
         return image[top:bottom, left:right]
 

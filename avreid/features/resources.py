@@ -54,7 +54,9 @@ class Resources:
 
         cached = try_to_load_from_cache(model.repository, model.name)
         try:
-            return Path(cached if isinstance(cached, str) else hf_hub_download(model.repository, model.name))
+            return Path(
+                cached if isinstance(cached, str) else hf_hub_download(model.repository, model.name)
+            )
         # The hub client's errors share no base class: some are its HTTP library's.
         except Exception as error:
             raise ModelError(
@@ -64,7 +66,9 @@ class Resources:
 
     def _advice(self, name: str) -> str:
         place = self.models_dir or "a folder and set models.dir=FOLDER"
-        return f"Put {name} in {place}, or use the paper preset (-c paper), which needs no download."
+        return (
+            f"Put {name} in {place}, or use the paper preset (-c paper), which needs no download."
+        )
 
 
 def _digest(path: Path) -> str:

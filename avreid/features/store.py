@@ -49,7 +49,9 @@ class FeatureStore:
         # Workers on other machines must write where this process will read.
         self.settings = override(settings, {"cache.dir": self.cache.root})
         self.pipelines = each(lambda modality: build_pipeline(settings, modality))
-        self.descriptions: dict[str, Any] = {m: self.pipelines.of(m).description for m in MODALITIES}
+        self.descriptions: dict[str, Any] = {
+            m: self.pipelines.of(m).description for m in MODALITIES
+        }
         self._keys = each(lambda modality: value_digest([modality, self.descriptions[modality]]))
         self._box_digests: dict[Path, str] = {}
 
@@ -66,12 +68,17 @@ class FeatureStore:
         missing: defaultdict[_Source, set[Span]] = defaultdict(set)
         for segment in segments:
             span = segment.start, segment.end
-            for source in filter(None, (self._source(segment, modality) for modality in MODALITIES)):
+            for source in filter(
+                None, (self._source(segment, modality) for modality in MODALITIES)
+            ):
                 if not self.cache.has(source.digest, source.key, span):
                     missing[source].add(span)
         faults: Faults = {}
         if total := sum(map(len, missing.values())):
-            with open_pool(self.settings) as pool, progress("Extracting features", total) as advance:
+            with (
+                open_pool(self.settings) as pool,
+                progress("Extracting features", total) as advance,
+            ):
                 for job, fault in pool.map(_work, self._jobs(missing, pool.size)):
                     advance(len(job.spans))
                     if fault:
@@ -91,13 +98,19 @@ class FeatureStore:
     def fingerprint(self, segments: Sequence[Segment]) -> str:
         """Changes whenever these segments' features would."""
         sources = ((s, self._source(s, modality)) for s in segments for modality in MODALITIES)
-        return value_digest([(s.start, s.end, source and (source.digest, source.key)) for s, source in sources])
+        return value_digest(
+            [(s.start, s.end, source and (source.digest, source.key)) for s, source in sources]
+        )
 
     def _source(self, segment: Segment, modality: Modality) -> _Source | None:
         if not (path := source_file(segment.recording, modality, self.settings)):
             return None
         key, boxes = self._keys.of(modality), None
-        if modality == "video" and segment.recording.boxes and not is_precomputed(self.settings, modality):
+        if (
+            modality == "video"
+            and segment.recording.boxes
+            and not is_precomputed(self.settings, modality)
+        ):
             boxes = segment.recording.boxes
             if boxes not in self._box_digests:
                 self._box_digests[boxes] = self.cache.digest(boxes)
@@ -106,18 +119,31 @@ class FeatureStore:
 
     def _jobs(self, missing: dict[_Source, set[Span]], workers: int) -> list[_Job]:
         """A job decodes its stretch once. Video is shared out, so one long file fills all cores."""
-        video_spans = sum(len(spans) for source, spans in missing.items() if source.modality == "video")
+        video_spans = sum(
+            len(spans) for source, spans in missing.items() if source.modality == "video"
+        )
         share = max(1, math.ceil(video_spans / (3 * workers)))
         jobs = []
         for source, spans in missing.items():
             for lane in _lanes(spans):
                 size = share if source.modality == "video" else len(lane)
                 pieces = (lane[start : start + size] for start in range(0, len(lane), size))
-                jobs += [_Job(source, p, self.settings, self.descriptions[source.modality]) for p in pieces]
+                jobs += [
+                    _Job(source, p, self.settings, self.descriptions[source.modality])
+                    for p in pieces
+                ]
         # Cheap audio jobs go last, to even out the workers' finishing times.
-        return sorted(jobs, key=lambda job: (job.source.modality == "audio" and video_spans > share, -len(job.spans)))
+        return sorted(
+            jobs,
+            key=lambda job: (
+                job.source.modality == "audio" and video_spans > share,
+                -len(job.spans),
+            ),
+        )
 
-    def _check_sizes(self, segments: Sequence[Segment], features: list[Rows], modality: Modality) -> None:
+    def _check_sizes(
+        self, segments: Sequence[Segment], features: list[Rows], modality: Modality
+    ) -> None:
         sizes = {rows.shape[1]: s for s, rows in zip(segments, features, strict=True) if len(rows)}
         if len(sizes) > 1:
             (a, first), (b, second), *_ = sizes.items()
@@ -146,7 +172,9 @@ def _work(job: _Job) -> str | None:
     if modality not in built or built[modality].description != job.description:
         built[modality] = build_pipeline(job.settings, modality)
     if built[modality].description != job.description:
-        raise ModelError(f"A worker has other {modality} models or plugin versions than this machine.")
+        raise ModelError(
+            f"A worker has other {modality} models or plugin versions than this machine."
+        )
     try:
         for _ in _extract(job.source, job.spans, built[modality], Cache(job.settings)):
             stop_if_cancelled()
@@ -155,7 +183,9 @@ def _work(job: _Job) -> str | None:
     return None
 
 
-def _extract(source: _Source, spans: Sequence[Span], pipeline: Pipeline, cache: Cache) -> Iterator[Rows]:
+def _extract(
+    source: _Source, spans: Sequence[Span], pipeline: Pipeline, cache: Cache
+) -> Iterator[Rows]:
     changed = MediaError(f"{source.path}: it changed while being read; run the command again")
     if cache.digest(source.path) != source.digest:
         raise changed

@@ -62,7 +62,9 @@ def raise_faults(faults: Mapping[Path, str]) -> None:
     if faults:
         lines = sorted(faults.values())
         shown = "".join(f"\n  {line}" for line in lines[:_MOST_FAULTS_SHOWN])
-        more = f"\n  and {len(lines) - _MOST_FAULTS_SHOWN} more" if lines[_MOST_FAULTS_SHOWN:] else ""
+        more = (
+            f"\n  and {len(lines) - _MOST_FAULTS_SHOWN} more" if lines[_MOST_FAULTS_SHOWN:] else ""
+        )
         count = "1 file" if len(lines) == 1 else f"{len(lines)} files"
         raise MediaError(f"{count} cannot be read:{shown}{more}\nThe work on any others is kept.")
 
@@ -73,7 +75,9 @@ def _measure(files: Mapping[Path, bool], cache: Cache) -> tuple[dict[Path, _Fact
     def measure(path: Path) -> None:
         try:
             digest = cache.digest(path)
-            facts[path] = _Facts(digest, _features_duration(path) if files[path] else cache.duration(path, digest))
+            facts[path] = _Facts(
+                digest, _features_duration(path) if files[path] else cache.duration(path, digest)
+            )
         except MediaError as error:
             faults[path] = str(error)
 
@@ -90,7 +94,11 @@ def _features_duration(path: Path) -> float | None:
     if times is None:
         return None
     # The last row is taken to last as long as the others do.
-    return float(times.max() + (times.max() - times.min()) / (len(times) - 1)) if len(times) > 1 else None
+    return (
+        float(times.max() + (times.max() - times.min()) / (len(times) - 1))
+        if len(times) > 1
+        else None
+    )
 
 
 def _cut_recording(

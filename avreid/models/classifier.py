@@ -31,7 +31,12 @@ class Classifier(nn.Module):
 
     @classmethod
     def untrained(
-        cls, rows: Tensor, labels: Tensor, hidden: Sequence[int], people: int, generator: torch.Generator
+        cls,
+        rows: Tensor,
+        labels: Tensor,
+        hidden: Sequence[int],
+        people: int,
+        generator: torch.Generator,
     ) -> Self:
         """Xavier weights, and input scaling from the enrolment rows (rows, dim)."""
         model = cls([rows.shape[1], *hidden, people])
@@ -49,7 +54,9 @@ class Classifier(nn.Module):
     @classmethod
     def from_weights(cls, weights: dict[str, Tensor]) -> Self:
         depth = sum(name.endswith(".bias") for name in weights)
-        model = cls([len(weights["centre"]), *(len(weights[f"layers.{i}.bias"]) for i in range(depth))])
+        model = cls(
+            [len(weights["centre"]), *(len(weights[f"layers.{i}.bias"]) for i in range(depth))]
+        )
         model.load_state_dict(weights)
         return model.requires_grad_(False)
 

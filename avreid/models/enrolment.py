@@ -31,7 +31,9 @@ class Enrolment:
     def labels(self) -> Tensor:
         """(segments,)"""
         numbers = {person: number for number, person in enumerate(self.people)}
-        return torch.tensor([numbers[segment.person] for segment in self.segments], dtype=torch.long)
+        return torch.tensor(
+            [numbers[segment.person] for segment in self.segments], dtype=torch.long
+        )
 
     def counts(self, modality: Modality) -> Tensor:
         """Rows per segment, (segments,)."""
@@ -69,4 +71,6 @@ class Enrolment:
 
 def require_two_people(people: Sequence[str]) -> None:
     if len(people) < 2:
-        raise DataError(f"Telling people apart needs at least two; found only {listing(people) or 'none'}.")
+        raise DataError(
+            f"Telling people apart needs at least two; found only {listing(people) or 'none'}."
+        )

@@ -66,7 +66,9 @@ class Run:
         store = FeatureStore(self.settings)
         for modality in MODALITIES:
             for stage in ("detector", "extractor"):
-                then, now = (d[modality].get(stage, {}) for d in (self.extractors, store.descriptions))
+                then, now = (
+                    d[modality].get(stage, {}) for d in (self.extractors, store.descriptions)
+                )
                 for key, was in then.items():
                     if now.get(key) != was:
                         raise ModelError(
@@ -93,7 +95,12 @@ class Run:
             "condition": self.condition,
             "extractors": self.extractors,
             "enrolment": [
-                {"recording": s.recording.to_json(), "start": s.start, "end": s.end, "contents": s.contents}
+                {
+                    "recording": s.recording.to_json(),
+                    "start": s.start,
+                    "end": s.end,
+                    "contents": s.contents,
+                }
                 for s in self.enrolment.segments
             ],
             "recordings": [recording.to_json() for recording in self.recordings],
@@ -152,7 +159,9 @@ def _read_record(root: Path) -> dict[str, Any]:
     try:
         record: dict[str, Any] = json.loads((root / "run.json").read_bytes())
         if record["format"] != FORMAT:
-            raise RunError(f"{root} has run format {record['format']}; this avreid reads {FORMAT}. Upgrade avreid.")
+            raise RunError(
+                f"{root} has run format {record['format']}; this avreid reads {FORMAT}. Upgrade avreid."
+            )
         # Both become parts of file names.
         if not all(re.fullmatch("[0-9a-f]{16}", record[key]) for key in ("id", "revision")):
             raise ValueError("its id or revision is malformed")
@@ -166,13 +175,17 @@ def _assemble(root: Path, record: dict[str, Any], content: bytes, settings: Sett
         raise ValueError("the models file does not match its checksum")
     tensors = load(content)
     segments = [
-        Segment(Recording.from_json(s["recording"]), s["start"], s["end"], Pair(*s["contents"]), "enrol")
+        Segment(
+            Recording.from_json(s["recording"]), s["start"], s["end"], Pair(*s["contents"]), "enrol"
+        )
         for s in record["enrolment"]
     ]
     features = each(
         lambda m: [
             rows.numpy()
-            for rows in tensors[f"{m}.enrolment.rows"].split(tensors[f"{m}.enrolment.counts"].tolist())
+            for rows in tensors[f"{m}.enrolment.rows"].split(
+                tensors[f"{m}.enrolment.counts"].tolist()
+            )
         ]
     )
     enrolment = Enrolment(segments, features)

@@ -45,8 +45,12 @@ class ClassifierModule(LightningModule):
         super().__init__()
         self.recipe = recipe
         # A modality that nobody has is never consulted, so its network is a token one.
-        hidden: Sequence[int] = getattr(recipe, f"{self.modality}_layers") if len(data.rows) else [1]
-        self.classifier = Classifier.untrained(data.rows, data.labels, hidden, data.people, data.generator)
+        hidden: Sequence[int] = (
+            getattr(recipe, f"{self.modality}_layers") if len(data.rows) else [1]
+        )
+        self.classifier = Classifier.untrained(
+            data.rows, data.labels, hidden, data.people, data.generator
+        )
 
     def forward(self, rows: Tensor) -> Tensor:
         """(batch, dim) to logits (batch, people)."""
@@ -72,7 +76,9 @@ class ClassifierModule(LightningModule):
         optimizer = torch.optim.SGD(groups, self.recipe.rate, fused=True)
         return [optimizer], [torch.optim.lr_scheduler.ExponentialLR(optimizer, self.recipe.decay)]
 
-    def configure_gradient_clipping(self, optimizer: torch.optim.Optimizer, *_: object, **__: object) -> None:
+    def configure_gradient_clipping(
+        self, optimizer: torch.optim.Optimizer, *_: object, **__: object
+    ) -> None:
         if self.recipe.clip:
             torch.nn.utils.clip_grad_norm_(self.parameters(), self.recipe.clip)
 
@@ -89,7 +95,9 @@ class VideoModule(ClassifierModule):
     modality = "video"
 
 
-def train_classifiers(enrolment: Enrolment, settings: Settings, logger: Logger | None = None) -> Pair[Classifier]:
+def train_classifiers(
+    enrolment: Enrolment, settings: Settings, logger: Logger | None = None
+) -> Pair[Classifier]:
     """Frozen classifiers, on the CPU."""
 
     def train(modality: Modality) -> Classifier:

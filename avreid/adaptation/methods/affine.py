@@ -62,9 +62,20 @@ class InputAffine:
         steps = old["steps"] + 1
         mean = old["mean"].lerp(gradient, 1 - _BETAS[0])
         square = old["square"].lerp(gradient.square(), 1 - _BETAS[1])
-        direction = mean / (1 - _BETAS[0] ** steps) / ((square / (1 - _BETAS[1] ** steps)).sqrt() + _EPSILON)
-        new = {"change": old["change"] - self._rate * direction, "mean": mean, "square": square, "steps": steps}
-        self.state = old | {name: torch.where(learned[:, None, None], new[name], old[name]) for name in new}
+        direction = (
+            mean
+            / (1 - _BETAS[0] ** steps)
+            / ((square / (1 - _BETAS[1] ** steps)).sqrt() + _EPSILON)
+        )
+        new = {
+            "change": old["change"] - self._rate * direction,
+            "mean": mean,
+            "square": square,
+            "steps": steps,
+        }
+        self.state = old | {
+            name: torch.where(learned[:, None, None], new[name], old[name]) for name in new
+        }
 
     def state_dict(self) -> State:
         return self.state

@@ -28,12 +28,16 @@ class Base:
     def predict(self, observation: Observation) -> Prediction:
         return self.fusion(observation, each(lambda modality: observation.of(modality).frozen))
 
-    def learn(self, observation: Observation, prediction: Prediction, may_learn: Pair[Tensor]) -> Pair[Lesson]:
+    def learn(
+        self, observation: Observation, prediction: Prediction, may_learn: Pair[Tensor]
+    ) -> Pair[Lesson]:
         lessons = self.update(observation, prediction, may_learn)
         self.fusion.observe(observation, prediction, may_learn)
         return lessons
 
-    def update(self, observation: Observation, prediction: Prediction, may_learn: Pair[Tensor]) -> Pair[Lesson]:
+    def update(
+        self, observation: Observation, prediction: Prediction, may_learn: Pair[Tensor]
+    ) -> Pair[Lesson]:
         """The subclass's own learning."""
         return each(lambda modality: Lesson.none(observation.of(modality)))
 

@@ -33,17 +33,23 @@ class Tent(Base):
         posteriors = each(lambda m: observation.of(m).average(passes.of(m).posteriors.detach()))
         return self.fusion(observation, posteriors, passes)
 
-    def update(self, observation: Observation, prediction: Prediction, may_learn: Pair[Tensor]) -> Pair[Lesson]:
+    def update(
+        self, observation: Observation, prediction: Prediction, may_learn: Pair[Tensor]
+    ) -> Pair[Lesson]:
         def teach(modality: Modality) -> Lesson:
             view, forward = observation.of(modality), prediction.workings.of(modality)
             with torch.enable_grad():
                 losses, learned = self.loss(modality, view, forward, may_learn.of(modality))
             self.affines.of(modality).descend(forward, losses, learned)
-            return Lesson.where(learned, prediction.posteriors.of(modality).argmax(1), 1.0, modality)
+            return Lesson.where(
+                learned, prediction.posteriors.of(modality).argmax(1), 1.0, modality
+            )
 
         return each(teach)
 
-    def loss(self, modality: Modality, view: View, forward: Pass, allowed: Tensor) -> tuple[Tensor, Tensor]:
+    def loss(
+        self, modality: Modality, view: View, forward: Pass, allowed: Tensor
+    ) -> tuple[Tensor, Tensor]:
         """Each stream's loss, and whether it takes the step; both (streams,)."""
         return (view.weights * entropy(forward.posteriors)).sum(1), allowed
 
@@ -52,7 +58,12 @@ class Eata(Tent):
     """Port of EATA (Niu et al. 2022): TENT on sure, unusual segments, pulled to the original."""
 
     def __init__(
-        self, setup: Setup, rate: float = 1e-3, similarity: float = 0.4, pull: float = 1.0, fusion: str | None = None
+        self,
+        setup: Setup,
+        rate: float = 1e-3,
+        similarity: float = 0.4,
+        pull: float = 1.0,
+        fusion: str | None = None,
     ) -> None:
         """A segment is skipped if its posterior's cosine to the running mean reaches `similarity`."""
         super().__init__(setup, rate, fusion)
@@ -64,12 +75,18 @@ class Eata(Tent):
         for affine in self.affines:
             affine.state["running"] = self.setup.zeros(streams, self.setup.people)
 
-    def loss(self, modality: Modality, view: View, forward: Pass, allowed: Tensor) -> tuple[Tensor, Tensor]:
+    def loss(
+        self, modality: Modality, view: View, forward: Pass, allowed: Tensor
+    ) -> tuple[Tensor, Tensor]:
         affine = self.affines.of(modality)
         entropies, _ = super().loss(modality, view, forward, allowed)
         margin = 0.4 * affine.model.knows.sum().clamp(min=1).to(entropies.dtype).log()
         posterior, running = view.average(forward.posteriors.detach()), affine.state["running"]
-        learned = allowed & (entropies < margin) & (F.cosine_similarity(posterior, running) < self._similarity)
+        learned = (
+            allowed
+            & (entropies < margin)
+            & (F.cosine_similarity(posterior, running) < self._similarity)
+        )
         begun = running.sum(1, keepdim=True) > 0
         updated = torch.where(begun, running.lerp(posterior, _RUNNING_MEAN_RATE), posterior)
         affine.state["running"] = torch.where(learned[:, None], updated, running)
@@ -82,5 +99,7 @@ class Eata(Tent):
         model, view = self.setup.models.of(modality), self.setup.enrolled.of(modality).view
         change = self.setup.zeros(len(view.rows), 2, len(model.centre)).requires_grad_()
         logs = view.average(log(affine_posteriors(model, view.rows, change)))
-        [gradient] = torch.autograd.grad(logs.gather(1, view.frozen.argmax(1, keepdim=True)).sum(), change)
+        [gradient] = torch.autograd.grad(
+            logs.gather(1, view.frozen.argmax(1, keepdim=True)).sum(), change
+        )
         return gradient.square().sum(0) / max(1, len(gradient))

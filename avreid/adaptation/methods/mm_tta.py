@@ -12,7 +12,9 @@ from avreid.modality import Modality, Pair, each
 class MmTta(Tent):
     """Port of MM-TTA (Shin et al. 2022): the modality whose fast and slow models agree teaches."""
 
-    def __init__(self, setup: Setup, rate: float = 1e-3, momentum: float = 0.99, fusion: str | None = None) -> None:
+    def __init__(
+        self, setup: Setup, rate: float = 1e-3, momentum: float = 0.99, fusion: str | None = None
+    ) -> None:
         super().__init__(setup, rate, fusion)
         self._momentum = momentum
 
@@ -27,11 +29,20 @@ class MmTta(Tent):
             return view.average(affine_posteriors(affine.model, view.rows, affine.state["slow"]))
 
         passes = each(lambda m: self.affines.of(m).forward(observation.of(m)))
-        fast, slow = each(lambda m: observation.of(m).average(passes.of(m).posteriors.detach())), each(slow_posterior)
-        gaps = each(lambda m: ((fast.of(m) - slow.of(m)) * (log(fast.of(m)) - log(slow.of(m)))).sum(1))
-        return self.fusion(observation, each(lambda m: (fast.of(m) + slow.of(m)) / 2), (passes, gaps))
+        fast, slow = (
+            each(lambda m: observation.of(m).average(passes.of(m).posteriors.detach())),
+            each(slow_posterior),
+        )
+        gaps = each(
+            lambda m: ((fast.of(m) - slow.of(m)) * (log(fast.of(m)) - log(slow.of(m)))).sum(1)
+        )
+        return self.fusion(
+            observation, each(lambda m: (fast.of(m) + slow.of(m)) / 2), (passes, gaps)
+        )
 
-    def update(self, observation: Observation, prediction: Prediction, may_learn: Pair[Tensor]) -> Pair[Lesson]:
+    def update(
+        self, observation: Observation, prediction: Prediction, may_learn: Pair[Tensor]
+    ) -> Pair[Lesson]:
         passes, gaps = prediction.workings
         # The models start out equal, so the first steps tie: the surer modality takes those.
         surer = prediction.audio.amax(1) >= prediction.video.amax(1)

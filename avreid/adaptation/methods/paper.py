@@ -20,7 +20,9 @@ class GradientMethod(Base, ABC):
     """Subclasses say who teaches, and how firmly."""
 
     @abstractmethod
-    def lesson(self, modality: Modality, observation: Observation, prediction: Prediction) -> Lesson:
+    def lesson(
+        self, modality: Modality, observation: Observation, prediction: Prediction
+    ) -> Lesson:
         """The label that `modality` should learn, with a strength of 1 - rho."""
 
     def parts(self) -> dict[str, Any]:
@@ -28,14 +30,18 @@ class GradientMethod(Base, ABC):
 
     def reset(self, streams: int) -> None:
         super().reset(streams)
-        self.models = each(lambda modality: AdaptedClassifier(self.setup.models.of(modality), streams))
+        self.models = each(
+            lambda modality: AdaptedClassifier(self.setup.models.of(modality), streams)
+        )
 
     def predict(self, observation: Observation) -> Prediction:
         traces = each(lambda m: self.models.of(m).forward(observation.of(m).rows))
         posteriors = each(lambda m: observation.of(m).average(traces.of(m).posteriors))
         return self.fusion(observation, posteriors, traces)
 
-    def update(self, observation: Observation, prediction: Prediction, may_learn: Pair[Tensor]) -> Pair[Lesson]:
+    def update(
+        self, observation: Observation, prediction: Prediction, may_learn: Pair[Tensor]
+    ) -> Pair[Lesson]:
         def allowed_lesson(modality: Modality) -> Lesson:
             lesson = self.lesson(modality, observation, prediction)
             known = self.setup.models.of(modality).knows[lesson.label]
@@ -44,7 +50,12 @@ class GradientMethod(Base, ABC):
 
         lessons = each(allowed_lesson)
         for modality in MODALITIES:
-            self._descend(modality, observation.of(modality), prediction.workings.of(modality), lessons.of(modality))
+            self._descend(
+                modality,
+                observation.of(modality),
+                prediction.workings.of(modality),
+                lessons.of(modality),
+            )
         return lessons
 
     def _descend(self, modality: Modality, view: View, trace: Trace, lesson: Lesson) -> None:
@@ -57,13 +68,17 @@ class GradientMethod(Base, ABC):
         target = torch.lerp(view.frozen_rows, taught[:, None], trust[:, None, None])
         gradient = (trace.posteriors - target) * (view.weights * learned[:, None])[..., None]
         settings = self.setup.settings
-        self.models.of(modality).descend(trace, gradient, settings.adapt.rate, 2 * settings.train.l2 * trust)
+        self.models.of(modality).descend(
+            trace, gradient, settings.adapt.rate, 2 * settings.train.l2 * trust
+        )
 
 
 class Intra(GradientMethod):
     """Each classifier learns its own label."""
 
-    def lesson(self, modality: Modality, observation: Observation, prediction: Prediction) -> Lesson:
+    def lesson(
+        self, modality: Modality, observation: Observation, prediction: Prediction
+    ) -> Lesson:
         label = prediction.posteriors.of(modality).argmax(1)
         return Lesson.where(observation.of(modality).present, label, 1.0, modality)
 
@@ -71,12 +86,18 @@ class Intra(GradientMethod):
 class Cross(GradientMethod):
     """Each classifier learns the other's label (Eq. 9)."""
 
-    def lesson(self, modality: Modality, observation: Observation, prediction: Prediction) -> Lesson:
+    def lesson(
+        self, modality: Modality, observation: Observation, prediction: Prediction
+    ) -> Lesson:
         label = prediction.posteriors.opposite(modality).argmax(1)
         trust = self.trust(modality, observation, prediction)
-        return Lesson.where(observation.opposite(modality).present, label, trust, _OTHER.of(modality))
+        return Lesson.where(
+            observation.opposite(modality).present, label, trust, _OTHER.of(modality)
+        )
 
-    def trust(self, modality: Modality, observation: Observation, prediction: Prediction) -> Tensor | float:
+    def trust(
+        self, modality: Modality, observation: Observation, prediction: Prediction
+    ) -> Tensor | float:
         return 1.0
 
 
@@ -97,7 +118,9 @@ class Kld(Cross):
     def trust(self, modality: Modality, observation: Observation, prediction: Prediction) -> Tensor:
         return 1 - self.rho(modality, observation, prediction)
 
-    def update(self, observation: Observation, prediction: Prediction, may_learn: Pair[Tensor]) -> Pair[Lesson]:
+    def update(
+        self, observation: Observation, prediction: Prediction, may_learn: Pair[Tensor]
+    ) -> Pair[Lesson]:
         lessons = super().update(observation, prediction, may_learn)
         self.rho.observe(observation, prediction, may_learn)
         return lessons

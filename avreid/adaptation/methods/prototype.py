@@ -11,7 +11,13 @@ from avreid.modality import Modality, each
 class Prototype(Base):
     """Frozen: the nearest mean enrolment vector by cosine."""
 
-    def __init__(self, setup: Setup, centre: bool = True, temperature: float = 0.1, fusion: str | None = "fixed") -> None:
+    def __init__(
+        self,
+        setup: Setup,
+        centre: bool = True,
+        temperature: float = 0.1,
+        fusion: str | None = "fixed",
+    ) -> None:
         """`centre` subtracts the enrolment mean first."""
         super().__init__(setup, fusion)
         self._centre, self._temperature = centre, temperature
@@ -30,8 +36,12 @@ class Prototype(Base):
         """(people, dim)"""
         enrolled = self.setup.enrolled.of(modality)
         vectors = self._unit(enrolled.view.mean, modality)
-        sums = self.setup.zeros(self.setup.people, vectors.shape[1]).index_add_(0, enrolled.labels, vectors)
+        sums = self.setup.zeros(self.setup.people, vectors.shape[1]).index_add_(
+            0, enrolled.labels, vectors
+        )
         return F.normalize(sums)
 
     def _unit(self, vectors: Tensor, modality: Modality) -> Tensor:
-        return F.normalize(vectors - self.setup.models.of(modality).centre if self._centre else vectors)
+        return F.normalize(
+            vectors - self.setup.models.of(modality).centre if self._centre else vectors
+        )

@@ -20,12 +20,16 @@ class _Supports:
     def __init__(self, model: Classifier, streams: int, keep: int) -> None:
         self._model, self._keep = model, keep
         seeds = model.linears[-1].weight
-        self.vectors = F.normalize(seeds)[:, None].repeat(streams, 1, 1, 1)  # (streams, people, slots, width)
+        self.vectors = F.normalize(seeds)[:, None].repeat(
+            streams, 1, 1, 1
+        )  # (streams, people, slots, width)
         self.entropies = entropy(model.logits(seeds).softmax(1))[:, None].repeat(streams, 1, 1)
         self.sums = self.vectors.sum(2)
 
     def posterior(self, view: View) -> Tensor:
-        logits = (self.sums @ view.hidden[..., None])[..., 0] / self.sums.norm(dim=2).clamp(min=1e-12)
+        logits = (self.sums @ view.hidden[..., None])[..., 0] / self.sums.norm(dim=2).clamp(
+            min=1e-12
+        )
         return self._model.mask(logits).softmax(1) * view.present[:, None]
 
     def offer(self, view: View, label: Tensor, doubt: Tensor, allowed: Tensor) -> Tensor:
@@ -33,7 +37,10 @@ class _Supports:
         streams = torch.arange(len(label), device=label.device)
         # Slots are added as needed, since most people never fill theirs.
         slots = self.entropies.shape[2]
-        if slots < self._keep and (allowed & self.entropies[streams, label].isfinite().all(1)).any():
+        if (
+            slots < self._keep
+            and (allowed & self.entropies[streams, label].isfinite().all(1)).any()
+        ):
             added = min(slots, self._keep - slots)
             self.vectors = F.pad(self.vectors, (0, 0, 0, added))
             self.entropies = F.pad(self.entropies, (0, added), value=torch.inf)
@@ -48,7 +55,11 @@ class _Supports:
         return {"vectors": self.vectors, "entropies": self.entropies, "sums": self.sums}
 
     def load_state_dict(self, state: State) -> None:
-        self.vectors, self.entropies, self.sums = state["vectors"], state["entropies"], state["sums"]
+        self.vectors, self.entropies, self.sums = (
+            state["vectors"],
+            state["entropies"],
+            state["sums"],
+        )
 
 
 class T3A(Base):
@@ -68,14 +79,24 @@ class T3A(Base):
         self.supports = each(lambda m: _Supports(self.setup.models.of(m), streams, self._keep))
 
     def predict(self, observation: Observation) -> Prediction:
-        return self.fusion(observation, each(lambda m: self.supports.of(m).posterior(observation.of(m))))
+        return self.fusion(
+            observation, each(lambda m: self.supports.of(m).posterior(observation.of(m)))
+        )
 
-    def update(self, observation: Observation, prediction: Prediction, may_learn: Pair[Tensor]) -> Pair[Lesson]:
+    def update(
+        self, observation: Observation, prediction: Prediction, may_learn: Pair[Tensor]
+    ) -> Pair[Lesson]:
         def teach(modality: Modality) -> Lesson:
             teacher = observation.of(self.teachers.of(modality))
             label = teacher.frozen.argmax(1)
-            allowed = may_learn.of(modality) & teacher.present & self.setup.models.of(modality).knows[label]
-            kept = self.supports.of(modality).offer(observation.of(modality), label, entropy(teacher.frozen), allowed)
+            allowed = (
+                may_learn.of(modality)
+                & teacher.present
+                & self.setup.models.of(modality).knows[label]
+            )
+            kept = self.supports.of(modality).offer(
+                observation.of(modality), label, entropy(teacher.frozen), allowed
+            )
             return Lesson.where(kept, label, 1.0, self.teachers.of(modality))
 
         return each(teach)

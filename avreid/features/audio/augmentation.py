@@ -6,7 +6,11 @@ from avreid.data.sound import SAMPLE_RATE, Samples
 
 
 def degrade(
-    waveform: Samples, rng: np.random.Generator, snr_db: float, reverb_seconds: float, cutoff_hz: float
+    waveform: Samples,
+    rng: np.random.Generator,
+    snr_db: float,
+    reverb_seconds: float,
+    cutoff_hz: float,
 ) -> Samples:
     """Reverberate `waveform` (samples,), add coloured noise and low-pass it."""
     time = np.arange(max(1, int(reverb_seconds * SAMPLE_RATE))) / SAMPLE_RATE

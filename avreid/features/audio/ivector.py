@@ -47,12 +47,16 @@ class IVector:
         return mixture, Subspace(weights["subspace"].float())
 
     @staticmethod
-    def train(clips: Sequence[Samples], speakers: Sequence[int], settings: Settings) -> dict[str, Tensor]:
+    def train(
+        clips: Sequence[Samples], speakers: Sequence[int], settings: Settings
+    ) -> dict[str, Tensor]:
         """EM needs no speaker labels."""
         generator = torch.Generator().manual_seed(settings.seed)
         options = settings.extractor
         utterances = [mfcc(clip) for clip in clips]
-        mixture, _ = train_mixture(torch.cat(utterances), options.gaussians, options.epochs, generator)
+        mixture, _ = train_mixture(
+            torch.cat(utterances), options.gaussians, options.epochs, generator
+        )
         counts, sums = map(torch.stack, zip(*map(mixture.statistics, utterances), strict=True))
         subspace, _ = train_subspace(counts, sums, options.dimensions, options.epochs, generator)
         return vars(mixture) | {"subspace": subspace.matrix.half()}

@@ -47,11 +47,15 @@ class Subspace:
         """For a batch of statistics: the i-vectors (batch, dimensions), the Cholesky factors of
         their precisions, and the log-likelihoods (batch,) up to a constant."""
         size = self.matrix.shape[2]
-        precision = (counts @ self._squares).view(-1, size, size) + torch.eye(size, dtype=counts.dtype)
+        precision = (counts @ self._squares).view(-1, size, size) + torch.eye(
+            size, dtype=counts.dtype
+        )
         projected = sums.flatten(1) @ self.matrix.flatten(0, 1)
         factor = torch.linalg.cholesky(precision)
         ivectors = torch.cholesky_solve(projected[..., None], factor)[..., 0]
-        likelihood = (projected * ivectors).sum(1) / 2 - factor.diagonal(dim1=1, dim2=2).log().sum(1)
+        likelihood = (projected * ivectors).sum(1) / 2 - factor.diagonal(dim1=1, dim2=2).log().sum(
+            1
+        )
         return ivectors, factor, likelihood
 
 
@@ -63,7 +67,9 @@ def train_mixture(
         raise DataError(f"{len(frames)} frames of speech are too few for {gaussians} Gaussians.")
     overall = frames.var(0)
     seeds = torch.randperm(len(frames), generator=generator)[:gaussians]
-    mixture = Mixture(frames.new_full((gaussians,), 1 / gaussians), frames[seeds], overall.repeat(gaussians, 1))
+    mixture = Mixture(
+        frames.new_full((gaussians,), 1 / gaussians), frames[seeds], overall.repeat(gaussians, 1)
+    )
     history = []
     with progress("Training the mixture", iterations) as advance:
         for _ in range(iterations):
@@ -99,7 +105,9 @@ def train_subspace(
             weighted = 1e-6 * identity.repeat(shape[0], 1, 1)
             crossed, prior = sums.new_zeros(shape), torch.zeros_like(identity)
             likelihood = 0.0
-            for count, total in zip(counts.split(_UTTERANCE_BLOCK), sums.split(_UTTERANCE_BLOCK), strict=True):
+            for count, total in zip(
+                counts.split(_UTTERANCE_BLOCK), sums.split(_UTTERANCE_BLOCK), strict=True
+            ):
                 ivectors, factor, fit = subspace.infer(count, total)
                 moments = torch.cholesky_inverse(factor) + ivectors[:, :, None] * ivectors[:, None]
                 weighted += (count.T @ moments.flatten(1)).view_as(weighted)

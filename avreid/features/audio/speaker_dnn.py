@@ -40,6 +40,8 @@ class SpeakerDnn:
     def train(
         clips: Sequence[Samples], speakers: Sequence[int], settings: Settings
     ) -> dict[str, Tensor] | None:
-        from avreid.features.audio.speaker_training import train_network  # Lightning is slow to import.
+        from avreid.features.audio.speaker_training import (
+            train_network,
+        )  # Lightning is slow to import.
 
         return train_network(clips, speakers, settings)

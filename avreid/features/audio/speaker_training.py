@@ -47,13 +47,17 @@ class SpeakerClassifier(LightningModule):
 
     def training_step(self, batch: tuple[Tensor, Tensor]) -> Tensor:
         spectra, labels = batch
-        loss = F.cross_entropy(self.head(self.network(spectra)), labels, ignore_index=_SILENT_FRAME, reduction="sum")
+        loss = F.cross_entropy(
+            self.head(self.network(spectra)), labels, ignore_index=_SILENT_FRAME, reduction="sum"
+        )
         return loss / (labels != _SILENT_FRAME).sum().clamp(min=1)
 
     def configure_optimizers(self) -> OptimizerLRScheduler:
         optimizer = torch.optim.AdamW(self.parameters(), weight_decay=0.05)
         steps = max(10, int(self.trainer.estimated_stepping_batches))
-        schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, 3e-3, total_steps=steps, pct_start=0.15)
+        schedule = torch.optim.lr_scheduler.OneCycleLR(
+            optimizer, 3e-3, total_steps=steps, pct_start=0.15
+        )
         return {"optimizer": optimizer, "lr_scheduler": {"scheduler": schedule, "interval": "step"}}
 
 
@@ -78,5 +82,7 @@ def train_network(
             callbacks=[ProgressCallback("Training the speaker DNN")],
         )
         trainer.fit(module, DataLoader(Crops(clips, speakers), _BATCH, shuffle=True))
-    weights = {name: w.half() if w.dim() > 1 else w for name, w in module.network.state_dict().items()}
+    weights = {
+        name: w.half() if w.dim() > 1 else w for name, w in module.network.state_dict().items()
+    }
     return weights if trainer.is_global_zero else None

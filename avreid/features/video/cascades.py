@@ -14,8 +14,8 @@ from avreid.features.video.geometry import head_box, shrink
 
 # A full search costs tens of milliseconds and following a face about one, so search sparingly.
 _SEARCH_EVERY_SECONDS = 1.0
-_FOLLOWED_FACE_PIXELS = 32
-_FOLLOWED_REGION = 3.0
+_FOLLOWED_FACE_PIXELS = 40
+_FOLLOWED_REGION = 2.6
 _HOG_WINDOW = (64, 128)
 
 
@@ -41,19 +41,22 @@ class OpenCvDetector:
                 last_search = frame.time
                 small, factor = shrink(frame.image, self._size)
                 searched[index] = grey, _ = _grey(small), factor
-                for box in self._search(self._face, grey, 4, 20):
+                for box in self._search(self._face, grey, 1, 20):
                     self._follow(frames, found, index, box.scaled(factor))
         if not any(found):
             self._find_bodies(frames, found, searched)
         return found
 
     def _find_bodies(
-        self, frames: Sequence[Frame], found: list[list[Detection]], searched: dict[int, tuple[Image, float]]
+        self,
+        frames: Sequence[Frame],
+        found: list[list[Detection]],
+        searched: dict[int, tuple[Image, float]],
     ) -> None:
         part: Part
         for part in ("upper_body", "body"):
             for index, (grey, factor) in searched.items():
-                boxes = self._whole_bodies(grey) if part == "body" else self._search(self._upper_body, grey, 3, 40)
+                boxes = self._bodies(grey, part)
                 found[index] = [Detection(box.scaled(factor), part, 0.5) for box in boxes]
             # A face too small or too dark for the full search often shows in a closer look.
             faces: list[list[Detection]] = [[] for _ in frames]
@@ -68,7 +71,9 @@ class OpenCvDetector:
                 return
         found[:] = [[] for _ in frames]
 
-    def _follow(self, frames: Sequence[Frame], found: list[list[Detection]], start: int, box: Box) -> None:
+    def _follow(
+        self, frames: Sequence[Frame], found: list[list[Detection]], start: int, box: Box
+    ) -> None:
         """Look for one face near its last place, forwards and backwards from frame `start`."""
         track: dict[int, Box] = {}
         for indices in (range(start, len(frames)), range(start - 1, -1, -1)):
@@ -76,7 +81,7 @@ class OpenCvDetector:
             for index in indices:
                 if face := self._face_near(frames[index].image, near):
                     track[index] = near = face
-        if len(track) >= min(len(frames), max(2, len(frames) // 4)):
+        if len(track) >= min(len(frames), max(2, len(frames) // 6)):
             for index, face in track.items():
                 if not any(_overlap(face, known.box) for known in found[index]):
                     found[index].append(Detection(face, "face"))
@@ -89,25 +94,46 @@ class OpenCvDetector:
         # Averaging first keeps grain from aliasing into the small picture.
         small, _ = shrink(crop, round(max(crop.shape[:2]) * zoom))
         size = (round(crop.shape[1] * zoom), round(crop.shape[0] * zoom))
-        boxes = self._search(self._face, _grey(cv2.resize(small, size)), 2, 22, 48, step=1.1)
+        boxes = self._search(self._face, _grey(cv2.resize(small, size)), 2, 28, 58, step=1.1)
         left, top = max(0, round(region.x)), max(0, round(region.y))
-        placed = [Box(left + b.x / zoom, top + b.y / zoom, b.width / zoom, b.height / zoom) for b in boxes]
-        return min(placed, key=lambda b: np.hypot(*np.subtract(b.centre, near.centre)), default=None)
+        placed = [
+            Box(left + b.x / zoom, top + b.y / zoom, b.width / zoom, b.height / zoom) for b in boxes
+        ]
+        return min(
+            placed, key=lambda b: np.hypot(*np.subtract(b.centre, near.centre)), default=None
+        )
 
     @staticmethod
     def _search(
-        cascade: Any, grey: Image, neighbours: int, smallest: int, largest: int = 0, step: float = 1.15
+        cascade: Any,
+        grey: Image,
+        neighbours: int,
+        smallest: int,
+        largest: int = 0,
+        step: float = 1.15,
     ) -> list[Box]:
-        boxes = cascade.detectMultiScale(grey, step, neighbours, minSize=(smallest,) * 2, maxSize=(largest,) * 2)
+        boxes = cascade.detectMultiScale(
+            grey, step, neighbours, minSize=(smallest,) * 2, maxSize=(largest,) * 2
+        )
         return sorted(Box(*map(float, box)) for box in boxes)
 
-    def _whole_bodies(self, grey: Image) -> list[Box]:
+    def _bodies(self, grey: Image, part: Part) -> list[Box]:
+        # Both windows hold background round the person, which the frame's edge may cut off.
+        border = len(grey) // 6
+        padded = cv2.copyMakeBorder(grey, border, border, 0, 0, cv2.BORDER_REPLICATE)
+        if part == "upper_body":
+            boxes = self._search(self._upper_body, padded, 3, 48, step=1.1)
         # OpenCV can crash on a picture smaller than the window.
-        if grey.shape[1] < _HOG_WINDOW[0] or grey.shape[0] < _HOG_WINDOW[1]:
-            return []
-        boxes, margins = self._hog.detectMultiScale(grey, winStride=(8, 8), padding=(8, 8), scale=1.1)
-        # The window has a border of an eighth of its height above and below the person.
-        return sorted(Box(*map(float, b)).enlarged(0.75) for b, m in zip(boxes, margins, strict=True) if m > 0.5)
+        elif padded.shape[1] >= _HOG_WINDOW[0] and padded.shape[0] >= _HOG_WINDOW[1]:
+            hits = zip(
+                *self._hog.detectMultiScale(padded, winStride=(8, 8), scale=1.1), strict=True
+            )
+            boxes = sorted(
+                Box(*map(float, box)).enlarged(0.75) for box, margin in hits if margin > 0.8
+            )
+        else:
+            boxes = []
+        return [box._replace(y=box.y - border) for box in boxes]
 
     @cached_property
     def _face(self) -> Any:
@@ -131,4 +157,6 @@ def _grey(image: Image) -> Image:
 
 
 def _overlap(first: Box, second: Box) -> bool:
-    return bool(np.hypot(*np.subtract(first.centre, second.centre)) < max(first.width, second.width) / 2)
+    return bool(
+        np.hypot(*np.subtract(first.centre, second.centre)) < max(first.width, second.width) / 2
+    )

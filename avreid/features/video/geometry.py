@@ -10,7 +10,7 @@ _FACES_PER_BODY = 9.0
 # Per part: the body's height in box heights, and the crown's place below the box's top edge.
 _PROPORTIONS = {
     "face": (_FACES_PER_BODY, -0.3),
-    "upper_body": (3.0, 0.15),
+    "upper_body": (3.3, 0.2),
     "body": (1.0, 0.0),
     "frame": (1.0, 0.0),
 }

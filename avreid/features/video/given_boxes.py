@@ -32,7 +32,9 @@ class GivenBoxes:
 
     def _at(self, time: float) -> list[Detection]:
         index = bisect_left(self._times, time)
-        near = [t for t in self._times[max(0, index - 1) : index + 1] if abs(t - time) <= _NEAR_SECONDS]
+        near = [
+            t for t in self._times[max(0, index - 1) : index + 1] if abs(t - time) <= _NEAR_SECONDS
+        ]
         return self._by_time[min(near, key=lambda t: abs(t - time))] if near else []
 
 

@@ -26,7 +26,9 @@ class Histogram:
         for sighting in sightings:
             pixels = self.upper_body(sighting).crop(sighting.image)
             if pixels.size:
-                counts = [cv2.calcHist([pixels], [c], None, [self._bins], [0, 256]) for c in range(3)]
+                counts = [
+                    cv2.calcHist([pixels], [c], None, [self._bins], [0, 256]) for c in range(3)
+                ]
                 rows.append(np.concatenate(counts).ravel() / (pixels.size / 3))
         return np.array(rows, np.float32).reshape(len(rows), 3 * self._bins)
 
@@ -35,4 +37,6 @@ class Histogram:
             return sighting.detection.box
         body = body_box(sighting.detection)
         unit = body.height if self._crop == "scaled" else min(sighting.image.shape[:2])
-        return Box(body.centre[0] - unit * _WIDTH / 2, body.y + unit * _DROP, unit * _WIDTH, unit * _HEIGHT)
+        return Box(
+            body.centre[0] - unit * _WIDTH / 2, body.y + unit * _DROP, unit * _WIDTH, unit * _HEIGHT
+        )

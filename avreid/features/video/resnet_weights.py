@@ -25,14 +25,16 @@ _OXFORD_LAYERS = {
 class _ArrayUnpickler(pickle.Unpickler):
     """Builds dictionaries of NumPy arrays, and nothing else."""
 
-    _ALLOWED = frozenset({
-        ("collections", "OrderedDict"),
-        ("_codecs", "encode"),
-        ("numpy", "dtype"),
-        ("numpy", "ndarray"),
-        ("numpy._core.multiarray", "_reconstruct"),
-        ("numpy._core.numeric", "_frombuffer"),
-    })
+    _ALLOWED = frozenset(
+        {
+            ("collections", "OrderedDict"),
+            ("_codecs", "encode"),
+            ("numpy", "dtype"),
+            ("numpy", "ndarray"),
+            ("numpy._core.multiarray", "_reconstruct"),
+            ("numpy._core.numeric", "_frombuffer"),
+        }
+    )
 
     def find_class(self, module: str, name: str) -> Any:
         module = module.replace("numpy.core", "numpy._core")
@@ -53,7 +55,9 @@ def read_resnet_weights(path: Path) -> tuple[dict[str, Tensor], Origin | None]:
             stored = torch.load(path, map_location="cpu", weights_only=True)
         weights = {name: torch.as_tensor(value) for name, value in stored.items()}
     except Exception as error:  # A damaged pickle can raise almost anything.
-        raise ModelError(f"{path} cannot be loaded safely as weights: {str(error)[:300]}") from error
+        raise ModelError(
+            f"{path} cannot be loaded safely as weights: {str(error)[:300]}"
+        ) from error
     origin: Origin | None = None
     if "conv1_7x7_s2.weight" in weights:
         origin = "oxford"

@@ -21,10 +21,14 @@ def follow(
     tracks = _link(frames, detections)
     if not tracks:
         return []
-    track = max(tracks, key=lambda t: sum(d.score * math.sqrt(head_box(d).height) for d in t.values()))
+    track = max(
+        tracks, key=lambda t: sum(d.score * math.sqrt(head_box(d).height) for d in t.values())
+    )
     sightings = []
     for index, frame in enumerate(frames):
-        nearest = index if index in track else min(track, key=lambda i: abs(frames[i].time - frame.time))
+        nearest = (
+            index if index in track else min(track, key=lambda i: abs(frames[i].time - frame.time))
+        )
         if abs(frames[nearest].time - frame.time) <= carry:
             sightings.append(Sighting(frame.image, track[nearest], carried=nearest != index))
     return sightings
@@ -44,10 +48,14 @@ def _link(frames: Sequence[Frame], detections: Sequence[Sequence[Detection]]) ->
             if which not in taken and index not in tracks[number]:
                 tracks[number][index] = found[which]
                 taken.add(which)
-        tracks += [{index: detection} for which, detection in enumerate(found) if which not in taken]
+        tracks += [
+            {index: detection} for which, detection in enumerate(found) if which not in taken
+        ]
     return tracks
 
 
 def _distance(first: Detection, second: Detection) -> float:
     a, b = head_box(first), head_box(second)
-    return math.dist(a.centre, b.centre) / max(a.height, b.height) + abs(math.log(a.height / b.height))
+    return math.dist(a.centre, b.centre) / max(a.height, b.height) + abs(
+        math.log(a.height / b.height)
+    )

@@ -76,5 +76,7 @@ class VggFace:
         try:
             network.load_state_dict(weights)
         except RuntimeError as error:
-            raise ModelError(f"{self._path} does not hold a ResNet-50: {str(error)[:300]}") from error
+            raise ModelError(
+                f"{self._path} does not hold a ResNet-50: {str(error)[:300]}"
+            ) from error
         return network.eval().to(self._device), origin

@@ -38,7 +38,12 @@ class YuNet:
         self._network.setInputSize(small.shape[1::-1])
         _, faces = self._network.detect(cv2.cvtColor(small, cv2.COLOR_RGB2BGR))
         return [
-            Detection(Box(*face[:4].tolist()).scaled(factor), "face", float(face[14]), factor * face[4:14].reshape(5, 2))
+            Detection(
+                Box(*face[:4].tolist()).scaled(factor),
+                "face",
+                float(face[14]),
+                factor * face[4:14].reshape(5, 2),
+            )
             for face in ([] if faces is None else faces)
             if min(face[2:4]) >= 1
         ]

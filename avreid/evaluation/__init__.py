@@ -1,0 +1,1 @@
+"""Scored experiments: streams, metrics, the benchmark, reports and W&B."""

@@ -1,0 +1,174 @@
+"""A cell: models enrolled in one condition, tested in another, with every method asked for."""
+
+import csv
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import TextIO
+
+import numpy as np
+
+from avreid.adaptation.protocols import Setup
+from avreid.config import Settings, override
+from avreid.config.schema import Stream
+from avreid.data.segments import Segment
+from avreid.errors import DataError, listing
+from avreid.evaluation.exam import Exam
+from avreid.evaluation.metrics import Record, Scores
+from avreid.evaluation.oracle import ORACLE
+from avreid.evaluation.recorder import OUTPUTS, Recorder
+from avreid.evaluation.trial import run_trial
+from avreid.features.store import FeatureStore
+from avreid.outputs import spreadsheet_text
+from avreid.registry import find, locate
+
+# Records by table name.
+Tables = defaultdict[str, list[Record]]
+
+PREDICTION_COLUMNS = (
+    *("enrol", "test", "method", "stream", "order", "step", "path", "start", "person"),
+    *("audio", "video", "fused", "speaker", "first"),
+)
+
+
+@dataclass(frozen=True)
+class Cell:
+    enrol: str
+    # The conditions reported. Only a continual stream has several.
+    tests: tuple[str, ...]
+    segments: Sequence[Segment]
+    # The enrolment condition's test segments, if the stream holds anything else.
+    retest: Sequence[Segment]
+
+
+def make_cells(
+    enrol: str, tests: Sequence[str], segments: Sequence[Segment], stream: Stream
+) -> list[Cell]:
+    """`segments` are the test segments of all conditions, since a continual stream chains them all."""
+    by_condition = defaultdict(list)
+    for segment in segments:
+        by_condition[segment.condition].append(segment)
+    if empty := [test for test in tests if test not in by_condition]:
+        raise DataError(
+            f"Nothing is left to test in condition {listing(empty)}: every segment enrols. "
+            "Give more footage or a split column, or lower segments.enrol."
+        )
+    home = by_condition.get(enrol, [])
+    if stream.kind == "continual":
+        return [Cell(enrol, tuple(tests), segments, home)]
+    return [
+        Cell(enrol, (test,), by_condition[test], [] if test == enrol else home) for test in tests
+    ]
+
+
+def require_enrolled(cell: Cell, people: Sequence[str]) -> None:
+    if unknown := sorted({segment.person for segment in cell.segments} - set(people)):
+        raise DataError(
+            f"{listing(unknown)} would be tested, but not enrolled in condition {cell.enrol}. "
+            "Enrol them, or choose whom to test with data.people=[...]."
+        )
+
+
+def check_methods(methods: Sequence[str], settings: Settings) -> list[str]:
+    """The methods, each once, after checking their names and options."""
+    if not methods:
+        raise DataError("No method is named.")
+    for method in methods:
+        if method != ORACLE:
+            find("methods", method).checked_options(settings.options_of("methods", method))
+    return list(dict.fromkeys(methods))
+
+
+def rho_variants(settings: Settings) -> dict[str, Settings]:
+    """The settings under which kld is run for Fig. 7, by label."""
+    for name in settings.benchmark.adaptive_rhos:
+        locate("rho", name)
+    constants = {
+        f"{value:g}": {"adapt.rho": "constant", "options.rho.constant.value": value}
+        for value in settings.benchmark.constant_rhos
+    }
+    changes = constants | {name: {"adapt.rho": name} for name in settings.benchmark.adaptive_rhos}
+    return {label: override(settings, change) for label, change in changes.items()}
+
+
+class CellRunner:
+    """Collects one cell's tables, and writes its predictions as it goes."""
+
+    def __init__(
+        self, cell: Cell, setup: Setup, people: Sequence[str], store: FeatureStore
+    ) -> None:
+        self.tables: Tables = defaultdict(list)
+        self._cell, self._setup = cell, setup
+        stream = setup.settings.stream
+        self._exam = Exam.build(setup, people, cell.segments, store.load(cell.segments), stream)
+        self._retest = None
+        if home := [segment for segment in cell.retest if segment.person in people]:
+            self._retest = Exam.build(
+                setup, people, home, store.load(home), Stream("recorded", stream.orders)
+            )
+
+    def run(self, method: str, predictions: TextIO) -> None:
+        trial = run_trial(method, self._setup, self._exam, self._retest)
+        for test in self._cell.tests:
+            scores = Scores(self._exam, trial.stream, test)
+            tag = self._tag(test, method)
+            self.tables["results"] += [tag | record for record in scores.by_order()]
+            self.tables["people"] += [tag | record for record in scores.by_person()]
+            self.tables["curves"] += [tag | record for record in scores.over_time()]
+            self.tables["confusions"] += [tag | record for record in scores.confusions()]
+            self._write_predictions(tag, trial.stream, scores, predictions)
+            if self._retest and trial.retest:
+                self._add_accuracies(
+                    "retest", tag, Scores(self._retest, trial.retest, self._cell.enrol)
+                )
+
+    def sweep(self, label: str, settings: Settings) -> None:
+        """Add kld's accuracies under another rho to the table `rho_sweep`."""
+        recorder = run_trial("kld", replace(self._setup, settings=settings), self._exam).stream
+        for test in self._cell.tests:
+            tag = self._tag(test, "kld") | {"rho": label}
+            self._add_accuracies("rho_sweep", tag, Scores(self._exam, recorder, test))
+
+    def _tag(self, test: str, method: str) -> Record:
+        return {
+            "enrol": self._cell.enrol,
+            "test": test,
+            "method": method,
+            "stream": self._setup.settings.stream.kind,
+        }
+
+    def _add_accuracies(self, table: str, tag: Record, scores: Scores) -> None:
+        self.tables[table] += [
+            tag | {key: r[key] for key in ("order", *OUTPUTS)} for r in scores.by_order()
+        ]
+
+    def _write_predictions(
+        self, tag: Record, recorder: Recorder, scores: Scores, file: TextIO
+    ) -> None:
+        exam, writer = self._exam, csv.writer(file, lineterminator="\n")
+        names = np.array([*map(spreadsheet_text, exam.people), ""], object)
+        places = [(spreadsheet_text(str(s.recording.path)), s.start) for s in exam.segments]
+        start, truth, first = (
+            [*map(spreadsheet_text, tag.values())],
+            exam.truth,
+            exam.first_appearances,
+        )
+        for order, scored in enumerate(scores.scored.T):
+            steps = np.flatnonzero(scored)
+            named = names[
+                [
+                    truth[2, steps, order],
+                    *recorder.predicted[:, steps, order],
+                    truth[0, steps, order],
+                ]
+            ]
+            columns = (
+                steps.tolist(),
+                exam.plan.shown[steps, order].tolist(),
+                named.T.tolist(),
+                first[steps, order].tolist(),
+            )
+            writer.writerows(
+                (*start, order, step, *places[shown], *people, int(new))
+                for step, shown, people, new in zip(*columns, strict=True)
+            )

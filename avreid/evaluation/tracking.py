@@ -1,0 +1,112 @@
+"""Weights & Biases, through Lightning's logger. Off unless `wandb.mode` says otherwise."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from lightning.pytorch.loggers import WandbLogger
+
+from avreid.config import Settings
+from avreid.errors import SettingsError
+from avreid.evaluation.recorder import OUTPUTS
+from avreid.outputs import versions
+
+# Tables with these columns name people.
+_NAME_COLUMNS = {"person", "answer"}
+
+
+@contextmanager
+def open_logger(settings: Settings, job: str, folder: Path) -> Iterator[WandbLogger | None]:
+    """A logger whose files go in `folder`, or None."""
+    if settings.wandb.mode == "disabled":
+        yield None
+        return
+    import wandb
+
+    # By default W&B records the command line, the working folder, the host, git and the console,
+    # all of which hold paths and names.
+    private = wandb.Settings(
+        console="off",
+        disable_code=True,
+        disable_git=True,
+        disable_job_creation=True,
+        host="avreid",
+        program="avreid",
+        program_abspath="avreid",
+        program_relpath="avreid",
+        quiet=True,
+        save_code=False,
+        x_disable_machine_info=True,
+        x_disable_meta=True,
+        x_disable_stats=True,
+        x_save_requirements=False,
+    )
+    try:
+        run = wandb.init(
+            mode="offline" if settings.wandb.mode == "offline" else "online",
+            project=settings.wandb.project,
+            entity=settings.wandb.entity,
+            job_type=job,
+            dir=folder,
+            config=shareable(settings) | {"versions": versions()},
+            settings=private,
+            reinit="create_new",
+        )
+    except wandb.Error as error:
+        raise SettingsError(
+            f"W&B did not start: {error} Run `wandb login`, or use wandb.mode=offline."
+        ) from error
+    # The logger's own `finalize` would leave the run open.
+    with run:
+        yield WandbLogger(experiment=run)
+
+
+def shareable(settings: Settings) -> dict[str, Any]:
+    """The settings without anything that may be a path, an address or a person's name."""
+    values = asdict(settings)
+    for key in ("data", "models", "cache", "cluster", "wandb"):
+        del values[key]
+    del values["benchmark"]["tuned_on"]
+    values["options"] = _numbers_only(values["options"])
+    return values
+
+
+def _numbers_only(options: Mapping[str, Any]) -> dict[str, Any]:
+    kept: dict[str, Any] = {}
+    for key, value in options.items():
+        if isinstance(value, Mapping):
+            kept[key] = _numbers_only(value)
+        elif isinstance(value, str | int | float) and pd.notna(
+            number := pd.to_numeric(value, errors="coerce")
+        ):
+            kept[key] = float(number)
+    return kept
+
+
+def log_results(
+    logger: WandbLogger | None, tables: Mapping[str, pd.DataFrame], settings: Settings
+) -> None:
+    """Every table, each cell's mean accuracies, and the curves of accuracy and rho."""
+    if logger is None:
+        return
+    for name, table in tables.items():
+        if settings.wandb.share_names or not _NAME_COLUMNS & set(table.columns):
+            logger.log_table(name, dataframe=table)
+    keys = ["enrol", "test", "method"]
+    means = tables["results"].groupby(keys, sort=False)[list(OUTPUTS)].mean().stack()
+    logger.log_metrics(
+        {
+            f"{enrol}>{test}/{method}/{output}": value
+            for (enrol, test, method, output), value in means.items()
+        }
+    )
+    for _, rows in tables["curves"].groupby("stretch"):
+        values = rows.set_index(keys)[[*OUTPUTS, "audio_rho", "video_rho"]].stack()
+        curves = {
+            f"over_time/{enrol}>{test}/{method}/{name}": v
+            for (enrol, test, method, name), v in values.items()
+        }
+        logger.log_metrics(curves, step=round(rows["step"].mean()))

@@ -1,0 +1,69 @@
+"""Helpers for the scripts here: trained setups and exams on a corpus, without writing runs."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import pandas as pd
+
+from avreid.adaptation.views import make_setup
+from avreid.config import Settings, override
+from avreid.data.discovery import find_recordings
+from avreid.data.segments import conditions_of
+from avreid.evaluation.cell import make_cells
+from avreid.evaluation.exam import Exam
+from avreid.evaluation.fit import gather_enrolment
+from avreid.evaluation.metrics import Scores
+from avreid.evaluation.trial import run_trial
+from avreid.features.store import FeatureStore
+from avreid.features.survey import survey
+from avreid.models.training import train_classifiers
+
+
+class Corpus:
+    """Features and trained models for every condition, kept in memory across many trials."""
+
+    def __init__(self, data: Path, settings: Settings) -> None:
+        self.settings = settings
+        self.store = FeatureStore(settings)
+        segments, faults = survey(find_recordings(data, settings.data), settings)
+        self.conditions = conditions_of(segments)
+        self.tests = [segment for segment in segments if segment.split == "test"]
+        self.enrolments = {
+            c: gather_enrolment(segments, c, self.store, faults) for c in self.conditions
+        }
+        self.setups = {
+            condition: make_setup(train_classifiers(enrolment, settings), enrolment, settings)
+            for condition, enrolment in self.enrolments.items()
+        }
+        self._exams: dict[str, Exam] = {}
+
+    def accuracies(
+        self, method: str, changes: dict[str, object], sources: Sequence[str] = ()
+    ) -> pd.DataFrame:
+        """Mean results, a row a cell: the matched ones, and those from `sources` (default: all)."""
+        rows = pd.DataFrame(
+            self._records(method, override(self.settings, changes), sources or self.conditions)
+        )
+        return rows.groupby(["matched", "enrol", "test"]).mean()
+
+    def _records(
+        self, method: str, settings: Settings, sources: Sequence[str]
+    ) -> Iterator[dict[str, object]]:
+        for enrol in self.conditions:
+            setup = replace(self.setups[enrol], settings=settings)
+            tests = self.conditions if enrol in sources else [enrol]
+            for cell in make_cells(enrol, tests, self.tests, settings.stream):
+                key = repr((enrol, cell.tests, settings.stream, settings.seed))
+                if key not in self._exams:
+                    features, people = self.store.load(cell.segments), self.enrolments[enrol].people
+                    self._exams[key] = Exam.build(
+                        setup, people, cell.segments, features, settings.stream
+                    )
+                recorder = run_trial(method, setup, self._exams[key]).stream
+                for test in cell.tests:
+                    tag = {"matched": enrol == test, "enrol": enrol, "test": test}
+                    yield from (
+                        tag | record
+                        for record in Scores(self._exams[key], recorder, test).by_order()
+                    )

@@ -15,9 +15,12 @@ from typing import Any
 
 from avreid.config import Settings, dump_settings
 from avreid.errors import RunError, listing
-from avreid.storage import partial_path
+from avreid.storage import open_text, partial_path
 
 StrPath = str | PathLike[str]
+
+# Where a benchmark keeps its finished cells until all are done.
+UNFINISHED = "unfinished"
 
 _LIBRARIES = ("avreid", "torch", "torchaudio", "lightning", "av", "onnxruntime", "numpy")
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
@@ -25,7 +28,10 @@ _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 @dataclass(frozen=True)
 class FolderKind:
-    """What one command writes: its default name, and patterns for all that it may hold."""
+    """What one command writes: its default name, and patterns for all that it may hold.
+
+    The first of those is always there once the command has finished.
+    """
 
     default: str
     own: tuple[str, ...]
@@ -34,12 +40,19 @@ class FolderKind:
         """The folder to write, checked before any slow work."""
         if output is None:
             names = (self.default if n == 1 else f"{self.default}-{n}" for n in count(1))
-            return next(
-                Path(name) for name in names if overwrite or not Path(name).exists()
-            ).resolve()
+            free = (
+                path
+                for path in map(Path, names)
+                if overwrite or not path.exists() or (path / UNFINISHED).exists()
+            )
+            output = next(free)
         folder = Path(output).expanduser().resolve()
         self.check(folder, overwrite)
         return folder
+
+    def finished(self, folder: Path) -> bool:
+        """Whether `folder` holds results, rather than nothing or an interrupted benchmark."""
+        return (folder / self.own[0]).exists()
 
     def check(self, folder: Path, overwrite: bool) -> None:
         if not folder.exists():
@@ -54,7 +67,7 @@ class FolderKind:
                 f"{folder} holds files that this command did not write "
                 f"({listing(foreign or (entry.name for entry in held), 3)}). Choose another with -o."
             )
-        if held and not overwrite:
+        if self.finished(folder) and not overwrite:
             raise RunError(
                 f"{folder} already holds results. Choose another -o, or add --overwrite."
             )
@@ -82,6 +95,20 @@ class FolderKind:
             shutil.rmtree(old, ignore_errors=True)
 
 
+RUN_FOLDER = FolderKind("run", ("run.json", "models-*.safetensors", "adapted-*.safetensors"))
+_TABLES = ("results", "predictions", "summary", "people", "curves", "confusions", "retest")
+RESULTS_FOLDER = FolderKind("out", ("report.html", *(f"{name}.csv" for name in _TABLES)))
+BENCHMARK_FOLDER = FolderKind(
+    "benchmark",
+    (*RESULTS_FOLDER.own, "rho_sweep.csv", "open_set.csv", "figures", "tables", UNFINISHED),
+)
+TIMELINE_FOLDER = FolderKind(
+    "timeline",
+    ("timeline.csv", "timeline.rttm", "audit.csv", "unreadable.csv", "subtitles", "report.html"),
+)
+DEMO_FOLDER = FolderKind("demo", ("synthetic-data", "run", "out"))
+
+
 def versions() -> dict[str, str]:
     return {"python": platform.python_version()} | {name: version(name) for name in _LIBRARIES}
 
@@ -101,7 +128,7 @@ def spreadsheet_text(cell: Any) -> Any:
 @contextmanager
 def csv_rows(path: Path, columns: Sequence[str]) -> Iterator[Callable[[Iterable[Any]], None]]:
     """Write a CSV file row by row, through the function that this yields."""
-    with path.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
+    with open_text(path) as file:
         writer = csv.writer(file, lineterminator="\n")
         writer.writerow(columns)
         yield lambda row: writer.writerow(map(spreadsheet_text, row))

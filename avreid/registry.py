@@ -1,7 +1,7 @@
 """Finding plugins by name through entry points, and building them from their settings."""
 
 import inspect
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
@@ -13,6 +13,8 @@ from avreid.errors import AvreidError, PluginError, choices
 
 # A factory that names one of these parameters is handed it; they are not settings.
 SUPPLIED = ("resources", "setup")
+# The true-label upper bound is named like a method, but only the evaluator can build it.
+ORACLE = "oracle"
 
 
 @dataclass(frozen=True)
@@ -112,7 +114,7 @@ def locate(kind: str, name: str) -> EntryPoint:
     return matches[0]
 
 
-def check_names(settings: Settings) -> None:
+def check_names(settings: Settings, methods: Iterable[str] = ()) -> None:
     """Refuse a mistyped plugin name before any slow work."""
     for kind, name in (
         ("audio_features", settings.audio.features),
@@ -120,6 +122,7 @@ def check_names(settings: Settings) -> None:
         ("detectors", settings.video.detector),
         ("rho", settings.adapt.rho),
         ("fusion", settings.adapt.fusion),
+        *(("methods", method) for method in methods if method != ORACLE),
         *((kind, name) for kind, named in settings.options.items() for name in named),
     ):
         locate(kind, name)
@@ -139,8 +142,14 @@ def plugins() -> list[Listed]:
 
 
 @cache
-def _entry_points(kind: str) -> tuple[EntryPoint, ...]:
-    return tuple(entry_points(group=f"avreid.{kind}"))
+def _installed() -> tuple[EntryPoint, ...]:
+    """Read once: each scan opens a file in every installed package."""
+    points = entry_points()
+    return tuple(point for kind in PLUGIN_KINDS for point in points.select(group=f"avreid.{kind}"))
+
+
+def _entry_points(kind: str) -> list[EntryPoint]:
+    return [point for point in _installed() if point.group == f"avreid.{kind}"]
 
 
 def _package(point: EntryPoint) -> str:

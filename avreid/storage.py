@@ -4,8 +4,10 @@ import hashlib
 import json
 import os
 import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 from charset_normalizer import from_path
 
@@ -17,21 +19,31 @@ def partial_path(path: Path) -> Path:
     return path.with_name(f".{path.name}.{secrets.token_hex(4)}{PARTIAL}")
 
 
-def write_atomically(path: Path, content: bytes, *, durable: bool = True) -> None:
-    """Replace `path`. Only content that can be made again should skip `durable`."""
+@contextmanager
+def replacing(path: Path, *, durable: bool = True) -> Iterator[Path]:
+    """A file to write, which then replaces `path`. Only what can be made again may skip `durable`."""
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = partial_path(path)
     try:
-        with partial.open("wb") as file:
-            file.write(content)
-            if durable:
-                file.flush()
+        yield partial
+        if durable:
+            with partial.open("rb+") as file:
                 os.fsync(file.fileno())
         partial.replace(path)
     except OSError as error:
-        raise OSError(error.errno, error.strerror, str(path)) from error
+        raise OSError(error.errno, error.strerror, error.filename or str(path)) from error
     finally:
         partial.unlink(missing_ok=True)
+
+
+def write_atomically(path: Path, content: bytes, *, durable: bool = True) -> None:
+    with replacing(path, durable=durable) as partial:
+        partial.write_bytes(content)
+
+
+def open_text(path: Path) -> TextIO:
+    """For writing UTF-8. File names that are not valid Unicode are written as escapes."""
+    return path.open("w", encoding="utf-8", errors="backslashreplace", newline="")
 
 
 def file_digest(path: Path) -> str:

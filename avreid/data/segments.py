@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
 from avreid.config.schema import Segments
 from avreid.data.recording import Recording
@@ -68,7 +69,7 @@ def cut(
     elif keep_tail and end - edges[-1] > slack:
         edges[-1] = end
     rounded = [round(edge, 6) for edge in edges]
-    return list(zip(rounded, rounded[1:], strict=False))
+    return list(pairwise(rounded))
 
 
 def assign_splits(segments: Iterable[Segment], enrol: int | str) -> list[Segment]:

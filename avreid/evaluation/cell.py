@@ -2,8 +2,10 @@
 
 import csv
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import TextIO
 
 import numpy as np
@@ -15,12 +17,12 @@ from avreid.data.segments import Segment
 from avreid.errors import DataError, listing
 from avreid.evaluation.exam import Exam
 from avreid.evaluation.metrics import Record, Scores
-from avreid.evaluation.oracle import ORACLE
 from avreid.evaluation.recorder import OUTPUTS, Recorder
 from avreid.evaluation.trial import run_trial
 from avreid.features.store import FeatureStore
 from avreid.outputs import spreadsheet_text
-from avreid.registry import find, locate
+from avreid.registry import ORACLE, find, locate
+from avreid.storage import open_text
 
 # Records by table name.
 Tables = defaultdict[str, list[Record]]
@@ -69,8 +71,9 @@ def require_enrolled(cell: Cell, people: Sequence[str]) -> None:
         )
 
 
-def check_methods(methods: Sequence[str], settings: Settings) -> list[str]:
+def check_methods(methods: str | Sequence[str], settings: Settings) -> list[str]:
     """The methods, each once, after checking their names and options."""
+    methods = [methods] if isinstance(methods, str) else methods
     if not methods:
         raise DataError("No method is named.")
     for method in methods:
@@ -89,6 +92,13 @@ def rho_variants(settings: Settings) -> dict[str, Settings]:
     }
     changes = constants | {name: {"adapt.rho": name} for name in settings.benchmark.adaptive_rhos}
     return {label: override(settings, change) for label, change in changes.items()}
+
+
+@contextmanager
+def predictions_file(folder: Path) -> Iterator[TextIO]:
+    with open_text(folder / "predictions.csv") as file:
+        file.write(",".join(PREDICTION_COLUMNS) + "\n")
+        yield file
 
 
 class CellRunner:
@@ -124,6 +134,12 @@ class CellRunner:
 
     def sweep(self, label: str, settings: Settings) -> None:
         """Add kld's accuracies under another rho to the table `rho_sweep`."""
+        if settings == self._setup.settings and (
+            done := [row for row in self.tables["results"] if row["method"] == "kld"]
+        ):
+            keys = ("enrol", "test", "method", "stream", "rho", "order", *OUTPUTS)
+            self.tables["rho_sweep"] += [{key: row.get(key, label) for key in keys} for row in done]
+            return
         recorder = run_trial("kld", replace(self._setup, settings=settings), self._exam).stream
         for test in self._cell.tests:
             tag = self._tag(test, "kld") | {"rho": label}

@@ -16,9 +16,9 @@ from avreid.features.store import FeatureStore
 from avreid.features.survey import Faults, survey
 from avreid.modality import MODALITIES
 from avreid.models.enrolment import Enrolment, require_two_people
-from avreid.models.run import RUN_FOLDER, Run
+from avreid.models.run import Run
 from avreid.models.training import train_classifiers
-from avreid.outputs import StrPath, write_provenance
+from avreid.outputs import RUN_FOLDER, StrPath, write_provenance
 from avreid.progress import log
 from avreid.registry import check_names
 

@@ -7,9 +7,7 @@ from avreid.adaptation.methods.paper import GradientMethod
 from avreid.adaptation.protocols import Lesson, Observation, Prediction, Setup
 from avreid.evaluation.streams import Indices
 from avreid.modality import Modality, each
-from avreid.registry import Plugin
-
-ORACLE = "oracle"
+from avreid.registry import ORACLE, Plugin
 
 
 class TrueLabels(GradientMethod):

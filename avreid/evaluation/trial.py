@@ -7,9 +7,10 @@ from avreid.adaptation.adapter import Adapter, Step
 from avreid.adaptation.loop import run_loop
 from avreid.adaptation.protocols import Lesson, Setup
 from avreid.evaluation.exam import Exam
-from avreid.evaluation.oracle import ORACLE, oracle_adapter
+from avreid.evaluation.oracle import oracle_adapter
 from avreid.evaluation.recorder import Recorder
 from avreid.modality import Pair
+from avreid.registry import ORACLE
 
 # Each stream may come to hold its own weights, about 50 MB, so only so many run in lockstep.
 _STREAMS_AT_ONCE = 20

@@ -28,11 +28,10 @@ from avreid.modality import MODALITIES, Pair, each
 from avreid.models.classifier import Classifier
 from avreid.models.enrolment import Enrolment
 from avreid.models.tensors import join, part, to_bytes
-from avreid.outputs import FolderKind, StrPath
+from avreid.outputs import StrPath
 from avreid.storage import PARTIAL, write_atomically
 
 FORMAT = 1
-RUN_FOLDER = FolderKind("run", ("run.json", "models-*.safetensors", "adapted-*.safetensors"))
 _LOCK_SECONDS = 120
 
 
@@ -56,6 +55,10 @@ class Run:
     digests: dict[str, list[str]]
     id: str = field(default_factory=new_token)
     revision: str = field(default_factory=new_token)
+
+    def __fspath__(self) -> str:
+        """So that what `fit` returns can be passed wherever a run's folder is."""
+        return str(self.folder)
 
     @property
     def people(self) -> list[str]:
@@ -117,21 +120,33 @@ class Run:
                     path.unlink()
 
 
-def open_run(folder: StrPath, config: Config = None, overrides: Overrides = None) -> Run:
-    """Read a run. `config` and `overrides` apply on top of the settings that it remembers."""
+def open_run(
+    folder: StrPath,
+    config: Config = None,
+    overrides: Overrides = None,
+    *,
+    whole_files: bool = False,
+) -> Run:
+    """Read a run. `config` and `overrides` apply on top of the settings that it remembers.
+
+    With `whole_files`, the ends that were skipped in the run's data are not skipped in new media.
+    """
     root = Path(folder).expanduser().resolve()
     record = _read_record(root)
     remembered = inherit_settings(root / "settings.yaml")
     if not Cache(remembered).exists():
         # It was another machine's cache. A run must not choose where features get written.
         remembered.cache.dir = None
+    if whole_files:
+        remembered.segments.skip_start = remembered.segments.skip_end = 0.0
     settings = load_settings(config, overrides, remembered)
     if asdict(settings.train) != asdict(remembered.train):
         raise SettingsError("train.* settings are fixed once a run is fitted. Fit a new run.")
     try:
         models = root / f"models-{record['revision']}.safetensors"
         if not models.exists() and _read_record(root) != record:
-            return open_run(folder, config, overrides)  # Another process has just committed.
+            # Another process has just committed.
+            return open_run(folder, config, overrides, whole_files=whole_files)
         return _assemble(root, record, models.read_bytes(), settings)
     except (OSError, KeyError, TypeError, ValueError, RuntimeError, SafetensorError) as error:
         raise RunError(f"The run in {root} is damaged: {type(error).__name__}: {error}") from error

@@ -1,0 +1,68 @@
+"""The benchmark's units of work. They run on any worker, and share results through files."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from avreid.adaptation.views import make_setup
+from avreid.config import Settings
+from avreid.evaluation.cell import Cell, CellRunner, rho_variants
+from avreid.evaluation.exam import Exam
+from avreid.evaluation.fit import train_run
+from avreid.evaluation.open_set import open_set_records
+from avreid.features.store import FeatureStore
+from avreid.models.enrolment import Enrolment
+from avreid.models.run import open_run
+from avreid.outputs import RUN_FOLDER, write_provenance
+from avreid.storage import open_text, replacing, write_atomically
+
+
+@dataclass(frozen=True)
+class FitJob:
+    folder: Path
+    enrolment: Enrolment
+    settings: Settings
+
+
+@dataclass(frozen=True)
+class CellJob:
+    cell: Cell
+    run: Path
+    # Runs from which some people were left out, to be met as strangers.
+    reduced_runs: Sequence[Path]
+    settings: Settings
+    # Where the results go. The tables are written last, and mark the cell as finished.
+    tables: Path
+    predictions: Path
+
+
+def fit_models(job: FitJob) -> None:
+    if not (job.folder / "run.json").exists():
+        store = FeatureStore(job.settings)
+        run = train_run(job.folder, job.settings, job.enrolment, store)
+        with RUN_FOLDER.staged(job.folder, overwrite=True) as stage:
+            write_provenance(stage, job.settings, store.descriptions)
+            run.commit(stage)
+
+
+def run_cell(job: CellJob) -> None:
+    cell, settings = job.cell, job.settings
+    store, run = FeatureStore(settings), open_run(job.run)
+    runner = CellRunner(cell, make_setup(run.models, run.enrolment, settings), run.people, store)
+    with replacing(job.predictions) as partial, open_text(partial) as predictions:
+        for method in settings.benchmark.methods:
+            runner.run(method, predictions)
+    if "kld" in settings.benchmark.methods:
+        for label, variant in rho_variants(settings).items():
+            runner.sweep(label, variant)
+    for draw, reduced in enumerate(map(open_run, job.reduced_runs)):
+        setup = make_setup(reduced.models, reduced.enrolment, settings)
+        exam = Exam.build(
+            setup, reduced.people, cell.segments, store.load(cell.segments), settings.stream
+        )
+        records = open_set_records(setup, exam, cell.tests)
+        runner.tables["open_set"] += [
+            {"enrol": cell.enrol} | record | {"draw": draw} for record in records
+        ]
+    write_atomically(job.tables, json.dumps(runner.tables, default=float).encode())

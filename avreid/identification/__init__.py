@@ -1,0 +1,1 @@
+"""Using a run on unlabelled footage: timelines, saved states, enrolling and forgetting."""

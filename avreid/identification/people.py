@@ -1,0 +1,146 @@
+"""The `enrol` and `forget` verbs."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+from avreid.config import MAX_PEOPLE, Config, Overrides, Settings, dump_settings, inherit_settings
+from avreid.data.discovery import media_files
+from avreid.data.recording import Recording, clean_name
+from avreid.data.segments import Segment
+from avreid.errors import DataError, choices
+from avreid.features.cache import Cache
+from avreid.features.protocols import absent
+from avreid.features.survey import survey
+from avreid.identification.states import SavedState, read_state, state_paths, write_state
+from avreid.modality import MODALITIES, Modality, each
+from avreid.models.enrolment import Enrolment
+from avreid.models.run import Run, locked, new_token, open_run
+from avreid.models.training import train_classifiers
+from avreid.outputs import StrPath
+from avreid.progress import log
+from avreid.storage import write_atomically
+
+
+def enrol(
+    run: StrPath,
+    person: str,
+    media: StrPath | Iterable[StrPath],
+    *,
+    only: Modality | None = None,
+    config: Config = None,
+    overrides: Overrides = None,
+) -> Run:
+    """Add `person`, or more material for them, from all of `media`.
+
+    `only="audio"` enrols the voice alone, as for the wearer of the camera.
+    """
+    if only not in (None, *MODALITIES):
+        raise DataError(f"only must be audio or video, not {only}.")
+    name, paths = clean_name(person), media_files(media)
+    with locked(run):
+        old = open_run(run, config, overrides, whole_files=True)
+        _check_new_name(name, old)
+        store = old.feature_store()
+        segments, faults = survey(
+            [Recording(path, name, old.condition) for path in paths], old.settings
+        )
+        store.cache.note_use(old.id, (segment.contents.video for segment in segments))
+        features = store.load(segments, faults)
+        added = _restricted(Enrolment(segments, features), only)
+        added.require_usable()
+        added = _not_yet_enrolled(added, old.enrolment)
+        log.info(
+            "Enrolling %s from %d new segments: %d with speech, %d with someone in view.",
+            *(name, len(added.segments), *(int((added.counts(m) > 0).sum()) for m in MODALITIES)),
+        )
+        digests = {*old.digests.get(name, ()), *(segment.contents.video for segment in segments)}
+        changed = replace(
+            old, enrolment=old.enrolment + added, digests=old.digests | {name: sorted(digests)}
+        )
+        return _retrain(changed, _saved_states(old)) if added.segments else old
+
+
+def forget(run: StrPath, person: str, *, config: Config = None, overrides: Overrides = None) -> Run:
+    """Remove `person` from the models, the saved states and the feature cache."""
+    name = clean_name(person)
+    with locked(run):
+        old = open_run(run, config, overrides)
+        if name not in (known := {*old.people, *old.digests}):
+            raise DataError(f"{name} is not in this run. {choices(name, known)}")
+        states = [
+            replace(state, journal=state.journal.without(name)) for state in _saved_states(old)
+        ]
+        remembered = inherit_settings(old.folder / "settings.yaml")
+        # The cache goes first: if this is interrupted, the name is still there to try again with.
+        erased = 0
+        for cache in map(Cache, (old.settings, remembered, Settings())):
+            # Unlabelled footage may show them anywhere, so all of its features go.
+            erased += cache.erase([*old.digests.get(name, ()), *cache.used_by(old.id)])
+        for names in (remembered.data.people, remembered.benchmark.tuned_on):
+            names[:] = [other for other in names if clean_name(other) != name]
+        write_atomically(old.folder / "settings.yaml", dump_settings(remembered).encode())
+        changed = replace(
+            old,
+            enrolment=old.enrolment.without({name}),
+            recordings=[recording for recording in old.recordings if recording.person != name],
+            digests={other: digests for other, digests in old.digests.items() if other != name},
+        )
+        new = _retrain(changed, states)
+    log.info(
+        "Erased the cached features of %d files. Recordings and earlier results are yours to delete.",
+        erased,
+    )
+    return new
+
+
+def _check_new_name(name: str, run: Run) -> None:
+    if twin := next((p for p in run.people if p != name and p.casefold() == name.casefold()), None):
+        raise DataError(
+            f"{twin} is enrolled already. Spell the name that way, or choose one that differs by more than case."
+        )
+    if name not in run.people and len(run.people) >= MAX_PEOPLE:
+        raise DataError(f"This run has reached the limit of {MAX_PEOPLE:,} people.")
+
+
+def _restricted(enrolment: Enrolment, only: Modality | None) -> Enrolment:
+    def restrict(segment: Segment) -> Segment:
+        contents = each(lambda m: segment.contents.of(m) if only in (None, m) else "")
+        return replace(segment, split="enrol", contents=contents)
+
+    nothing = [absent()] * len(enrolment.segments)
+    features = each(lambda m: enrolment.features.of(m) if only in (None, m) else nothing)
+    return Enrolment(list(map(restrict, enrolment.segments)), features)
+
+
+def _not_yet_enrolled(added: Enrolment, existing: Enrolment) -> Enrolment:
+    """Leave out what the person has already; refuse what somebody else has."""
+
+    def keys(segment: Segment) -> list[tuple[str, str, float, float]]:
+        return [
+            (m, segment.contents.of(m), segment.start, segment.end)
+            for m in MODALITIES
+            if segment.contents.of(m)
+        ]
+
+    owners = {key: segment.person for segment in existing.segments for key in keys(segment)}
+    fresh = []
+    for index, segment in enumerate(added.segments):
+        if others := {owners.get(key, segment.person) for key in keys(segment)} - {segment.person}:
+            raise DataError(f"{segment} is already enrolled as {others.pop()}.")
+        if any(key not in owners for key in keys(segment)):
+            fresh.append(index)
+            owners |= dict.fromkeys(keys(segment), segment.person)
+    return added.select(fresh)
+
+
+def _saved_states(run: Run) -> list[SavedState]:
+    return [read_state(path)[0] for path in state_paths(run)]
+
+
+def _retrain(run: Run, states: list[SavedState]) -> Run:
+    """Commit a new revision. The states keep their journals, from which `load` rebuilds them."""
+    new = replace(run, models=train_classifiers(run.enrolment, run.settings), revision=new_token())
+    for state in states:
+        write_state(new, replace(state, tensors={}, signature=""))
+    new.commit()
+    return new

@@ -1,0 +1,1 @@
+"""Tables, charts and pages, in which users' text stays text."""

@@ -1,47 +1,125 @@
-"""The method `memory`."""
+"""The method `memory`: reliability-weighted enrolment, plus what the stream has taught."""
 
-import torch.nn.functional as F
+from dataclasses import replace
+
+import torch
 from torch import Tensor
 
-from avreid.adaptation.methods.prototype import Prototype
+from avreid.adaptation.parts import FusionPart
 from avreid.adaptation.protocols import Lesson, Observation, Prediction, Setup
-from avreid.modality import Modality, Pair, each
-from avreid.models.tensors import State
+from avreid.adaptation.recall import Head, fit_heads
+from avreid.adaptation.reliability import CAPACITY, Assessment, Reliability
+from avreid.errors import SettingsError
+from avreid.modality import MODALITIES, Modality, Pair, each
+from avreid.models.tensors import State, join, part
+
+_TEACHER = Pair("video", "audio")
+_MOST_SLOTS = 4096
 
 
-class Memory(Prototype):
-    """Remembers past segments under the other modality's labels."""
+class Memory:
+    """Remembers past segments, labelled across modalities, and trusts each modality as it merits."""
 
-    def __init__(self, setup: Setup) -> None:
-        super().__init__(setup)
+    def __init__(
+        self,
+        setup: Setup,
+        capacity: int = CAPACITY,
+        adapt: bool = True,
+        unshift: bool = True,
+        weigh: bool = True,
+        recall: bool = True,
+        fusion: str | None = None,
+    ) -> None:
+        """`capacity` is the number of segments remembered. The rest are for ablations.
+
+        `adapt` remembers segments at all, `unshift` removes the condition's shift, `weigh` scales
+        enrolment's evidence by its reliability, and `recall` adds that of the past segments.
+        `fusion` names a fusion plugin, in place of the product of the two posteriors.
+        """
+        if not 1 <= capacity <= _MOST_SLOTS:
+            raise SettingsError(
+                f"options.methods.memory.capacity must be from 1 to {_MOST_SLOTS}; got {capacity}."
+            )
+        self._setup, self._adapt, self._weigh, self._recall = setup, adapt, weigh, recall
+        self._reliability = Reliability(setup, capacity, unshift)
+        self._fusion = FusionPart(setup, fusion) if fusion else None
 
     def reset(self, streams: int) -> None:
-        super().reset(streams)
-        self._sums = each(lambda m: self._prototypes.of(m).repeat(streams, 1, 1) * 3)
+        self._reliability.reset(streams)
+        if self._fusion:
+            self._fusion.reset(streams)
+
+        def by_slot() -> Tensor:
+            return self._setup.zeros(streams, self._reliability.capacity, self._setup.people)
+
+        self._evidence = each(lambda _: by_slot())
+        self._heads = each(lambda _: Head(by_slot(), by_slot()))
 
     def predict(self, observation: Observation) -> Prediction:
-        def posterior(modality: Modality) -> Tensor:
-            view = observation.of(modality)
-            means = F.normalize(self._sums.of(modality), dim=2)
-            cosines = (means @ self._unit(view.mean, modality)[..., None])[..., 0]
-            return self.setup.models.of(modality).mask(10 * cosines).softmax(1) * view.present[:, None]
-
-        return self.fusion(observation, each(posterior))
+        assessments, spaces = self._reliability.assess(observation), self._reliability.spaces
+        if not self._weigh:
+            assessments = Pair(*(replace(a, trust=torch.ones_like(a.trust)) for a in assessments))
+        logits = each(lambda modality: self._logits(modality, assessments.of(modality)))
+        audio, video = (
+            space.model.mask(own).softmax(1) * view.present[:, None]
+            for space, own, view in zip(spaces, logits, observation, strict=True)
+        )
+        if self._fusion:
+            return self._fusion(observation, Pair(audio, video), assessments)
+        joint = spaces.audio.log_posterior(logits.audio) + spaces.video.log_posterior(logits.video)
+        both = observation.audio.present & observation.video.present
+        fused = torch.where(both[:, None], joint.softmax(1), audio + video)
+        return Prediction(audio, video, fused, assessments)
 
     def learn(
         self, observation: Observation, prediction: Prediction, may_learn: Pair[Tensor]
     ) -> Pair[Lesson]:
-        def lesson(modality: Modality) -> Lesson:
-            taught = prediction.posteriors.opposite(modality) * may_learn.of(modality)[:, None]
-            unit = self._unit(observation.of(modality).mean, modality)
-            self._sums.of(modality).add_(taught[..., None] * unit[:, None])
-            strength, label = taught.max(1)
-            return Lesson.where(strength > 0, label, strength, Pair("video", "audio").of(modality))
-
-        return each(lesson)
+        if self._fusion:
+            self._fusion.observe(observation, prediction, may_learn)
+        lessons = each(lambda m: replace(Lesson.none(observation.of(m)), teacher=_TEACHER.of(m)))
+        if not self._adapt:
+            return lessons
+        assessments: Pair[Assessment] = prediction.workings
+        person = prediction.fused.argmax(1)
+        streams, slots = self._reliability.remember(assessments, may_learn, person)
+        if self._recall and len(streams):
+            for evidence, assessment in zip(self._evidence, assessments, strict=True):
+                evidence[streams, slots] = assessment.evidence[streams]
+            self._refit(streams)
+            for lesson, head, model in zip(lessons, self._heads, self._setup.models, strict=True):
+                strength, label = (head.labels[streams, slots] * model.knows).max(1)
+                taught = Lesson.where(strength > 0, label, strength, lesson.teacher)
+                lesson.label[streams], lesson.strength[streams] = taught.label, taught.strength
+        return lessons
 
     def state_dict(self) -> State:
-        return {name: sums.clone() for name, sums in self._sums._asdict().items()}
+        parts = {"reliability": self._reliability.state_dict()}
+        for modality in MODALITIES:
+            tensors = vars(self._heads.of(modality)) | {"evidence": self._evidence.of(modality)}
+            parts[modality] = {name: values.clone() for name, values in tensors.items()}
+        return join(parts | {"fusion": self._fusion.state_dict() if self._fusion else {}})
 
     def load_state_dict(self, state: State) -> None:
-        self._sums = Pair(state["audio"], state["video"])
+        self._reliability.load_state_dict(part(state, "reliability"))
+        if self._fusion:
+            self._fusion.load_state_dict(part(state, "fusion"))
+        self._evidence = each(lambda modality: state[f"{modality}.evidence"].clone())
+        self._heads = each(
+            lambda m: Head(state[f"{m}.labels"].clone(), state[f"{m}.coefficients"].clone())
+        )
+
+    def _logits(self, modality: Modality, assessment: Assessment) -> Tensor:
+        """(streams, people)"""
+        return assessment.evidence + self._heads.of(modality).logits(assessment.likeness)
+
+    def _refit(self, streams: Tensor) -> None:
+        past, used = self._reliability.past, self._reliability.slots.used
+        fitted = fit_heads(
+            self._reliability.spaces,
+            each(lambda modality: past.of(modality).likeness[streams, :used, :used]),
+            each(lambda modality: past.of(modality).paired[streams, :used]),
+            each(lambda modality: self._evidence.of(modality)[streams, :used]),
+        )
+        for head, new in zip(self._heads, fitted, strict=True):
+            head.labels[streams, :used] = new.labels
+            head.coefficients[streams, :used] = new.coefficients

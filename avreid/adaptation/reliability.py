@@ -1,0 +1,213 @@
+"""How far each modality's enrolment still holds, estimated without labels.
+
+docs/memory.md derives this, and says how the constants were chosen.
+"""
+
+from dataclasses import dataclass, fields
+from typing import Self
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from avreid.adaptation.protocols import NOBODY, Observation, Setup, View
+from avreid.adaptation.slots import Slots
+from avreid.adaptation.space import Space
+from avreid.modality import MODALITIES, Modality, Pair, each
+from avreid.models.tensors import State, join, part
+
+CAPACITY = 128
+LOGITS_PER_COSINE = 12.0
+# The trained classifier is the better judge near its training data, and a confident fool far away.
+_CLASSIFIER_WEIGHT, _CLASSIFIER_DECAY, _CLASSIFIER_FLOOR = 1.5, 3.0, 0.01
+_LOG_ODDS_WHEN_MATCHED, _LOG_ODDS_PER_MISMATCH = 3.5, 4.0
+# A person's mean of a few segments is partly noise, so only this much of it recurs.
+_RECURRING = 0.5
+_UNSHIFTED_COUNT = 0.1
+_BANDWIDTH = 1.35
+_AGREEMENT_WEIGHT = 4.0
+# How often a voice is taken not to be the face's. It caps what one disagreement can cost.
+_MISPAIRED = 0.1
+_UNBIASED_COUNT = 1.5
+
+
+@dataclass(frozen=True)
+class Assessment:
+    """What one modality makes of the current segment, without the other's help."""
+
+    present: Tensor  # (streams,) bool
+    point: Tensor  # (streams, dim), in its `Space`
+    unshifted: Tensor  # (streams, dim): the point less the shift of its condition
+    offset: Tensor  # (streams, dim): the point less what its likely person explains
+    heading: Tensor  # (streams, dim): the way in which it leaves enrolment, of unit length
+    likeness: Tensor  # (streams, slots): to each past segment, 0 to 1
+    logits: Tensor  # (streams, people): what enrolment says, if it still holds
+    habit: Tensor  # (streams, people): the mean of such posteriors in this condition
+    prior: Tensor  # (streams,): the chance that enrolment holds, from distance alone
+    trust: Tensor  # (streams,): the same, given past agreement too
+
+    @property
+    def evidence(self) -> Tensor:
+        """Logits (streams, people) that are as flat as the modality is unreliable."""
+        return self.logits * (self.trust * self.present)[:, None]
+
+
+@dataclass
+class Past:
+    """One modality of the remembered segments, all (streams, slots, ...). See `Assessment`."""
+
+    kept: Tensor  # 1 where the slot holds this modality's features
+    paired: Tensor  # 1 where, besides, the other modality was present
+    point: Tensor
+    offset: Tensor
+    heading: Tensor
+    likeness: Tensor  # (streams, slots, slots)
+    posterior: Tensor
+    agreement: Tensor  # the log likelihood ratio of "both hold" against chance
+    partner: Tensor  # the other modality's `prior`
+
+    @classmethod
+    def empty(cls, setup: Setup, streams: int, slots: int, dim: int) -> Self:
+        widths = {"likeness": [slots], "posterior": [setup.people]}
+        widths |= {name: [dim] for name in ("point", "offset", "heading")}
+        return cls(*(setup.zeros(streams, slots, *widths.get(f.name, [])) for f in fields(cls)))
+
+
+class Reliability:
+    """Remembers up to `capacity` segments a stream, and judges new ones in their light."""
+
+    def __init__(self, setup: Setup, capacity: int = CAPACITY, unshift: bool = True) -> None:
+        self._setup, self.capacity, self._unshift = setup, capacity, unshift
+        self.spaces = each(lambda modality: Space(setup, modality))
+
+    def reset(self, streams: int) -> None:
+        self.slots = Slots(streams, self.capacity, self.spaces.audio.centre.device)
+        self.past = each(
+            lambda m: Past.empty(self._setup, streams, self.capacity, len(self.spaces.of(m).centre))
+        )
+
+    def assess(self, observation: Observation) -> Pair[Assessment]:
+        """Changes nothing."""
+        return each(lambda modality: self._assess(modality, observation.of(modality)))
+
+    def remember(
+        self, assessments: Pair[Assessment], may_learn: Pair[Tensor], person: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """Keep the segments, filed under their likely `person` (streams,).
+
+        Returns the streams that changed (n,), and the slot that each wrote (n,).
+        """
+        kept = each(lambda modality: may_learn.of(modality) & assessments.of(modality).present)
+        both = assessments.audio.present & assessments.video.present
+        streams = (kept.audio | kept.video).nonzero()[:, 0]
+        # Segments without a teacher share one group, so they cannot crowd out those with one.
+        slots = self.slots.claim(streams, person.masked_fill(~both, NOBODY)[streams])
+        posteriors = each(lambda m: self.spaces.of(m).log_posterior(assessments.of(m).logits).exp())
+        for modality in MODALITIES:
+            own, past = assessments.of(modality), self.past.of(modality)
+            # Against its habit, so that naming one person every time earns nothing.
+            odds = (posteriors.audio * posteriors.video / own.habit).sum(1)
+            entry = {
+                "kept": torch.ones_like(odds),
+                "paired": both,
+                "point": own.point,
+                "offset": own.offset,
+                "heading": own.heading,
+                "likeness": F.pad(own.likeness, (0, self.capacity - own.likeness.shape[1])),
+                "posterior": posteriors.of(modality),
+                "agreement": ((1 - _MISPAIRED) * odds + _MISPAIRED).log() * both,
+                "partner": assessments.opposite(modality).prior * both,
+            }
+            keeps = kept.of(modality)[streams].to(odds.dtype)
+            for name, values in entry.items():
+                shape = (-1, *[1] * (values.dim() - 1))
+                getattr(past, name)[streams, slots] = values[streams] * keeps.view(shape)
+            past.likeness[streams, slots, slots] = keeps
+            past.likeness[streams, :, slots] = past.likeness[streams, slots]
+        return streams, slots
+
+    def state_dict(self) -> State:
+        pasts = {
+            modality: {name: values.clone() for name, values in vars(past).items()}
+            for modality, past in self.past._asdict().items()
+        }
+        return join({"slots": self.slots.state_dict(), **pasts})
+
+    def load_state_dict(self, state: State) -> None:
+        self.slots.load_state_dict(part(state, "slots"))
+        self.past = each(lambda m: Past(**{k: v.clone() for k, v in part(state, m).items()}))
+
+    def _assess(self, modality: Modality, view: View) -> Assessment:
+        space, used = self.spaces.of(modality), self.slots.used
+        past = Past(*(values[:, :used] for values in vars(self.past.of(modality)).values()))
+        point = space.place(view)
+        distance, nearest = space.nearest(point)
+        mismatch = _mismatch(distance, space)
+        classifier = _classifier_logits(view, space, mismatch)
+        first_look = _prior(mismatch)[:, None] * (
+            LOGITS_PER_COSINE * space.cosines(point) + classifier
+        )
+        expected = space.model.mask(first_look).softmax(1) @ space.means
+
+        # A past segment speaks for this one's condition if it left enrolment the same way. A crowd
+        # of look-alikes is mostly one person, and shares one voice.
+        heading = F.normalize(point - space.means[nearest])
+        crowding = past.likeness[:, :, :used].sum(2).clamp(min=1)
+        weights = (past.heading * heading[:, None]).sum(2).clamp(min=0) / crowding
+
+        shift = _weighted_mean(weights, past.offset, 0.0, _UNSHIFTED_COUNT)
+        unshifted = point - shift if self._unshift else point
+        prior = _prior((mismatch + _mismatch(space.nearest(unshifted)[0], space)) / 2)
+        distances = (past.point - point[:, None]).square().sum(2)
+        return Assessment(
+            present=view.present,
+            point=point,
+            unshifted=unshifted,
+            offset=point - _RECURRING * expected,
+            heading=heading,
+            likeness=(-distances / _BANDWIDTH).exp() * past.kept,
+            logits=LOGITS_PER_COSINE * space.cosines(unshifted) + classifier,
+            habit=_weighted_mean(weights, past.posterior, 1 / len(space.knows), _UNBIASED_COUNT),
+            prior=prior,
+            trust=_given_agreement(prior, weights, past),
+        )
+
+
+def _mismatch(distance: Tensor, space: Space) -> Tensor:
+    """0 for a square distance (streams,) that enrolment makes likely, then its logarithm.
+
+    The yardstick is the geometric mean of the spread within a person and that of everyone, 1.
+    """
+    return (distance / space.noise.sqrt()).clamp(min=1).log()
+
+
+def _prior(mismatch: Tensor) -> Tensor:
+    odds = _LOG_ODDS_WHEN_MATCHED - _LOG_ODDS_PER_MISMATCH * mismatch
+    # Never quite zero, or the order of the people would be lost with the confidence.
+    return odds.sigmoid().clamp(min=1e-3)
+
+
+def _classifier_logits(view: View, space: Space, mismatch: Tensor) -> Tensor:
+    """(streams, people), with a mean of 0 over those whom the modality knows."""
+    logits = (view.frozen + _CLASSIFIER_FLOOR).log() * space.knows
+    centred = logits - logits.sum(1, keepdim=True) / space.knows.sum().clamp(min=1)
+    weight = _CLASSIFIER_WEIGHT * (-_CLASSIFIER_DECAY * mismatch).exp()
+    return centred * space.knows * weight[:, None]
+
+
+def _given_agreement(prior: Tensor, weights: Tensor, past: Past) -> Tensor:
+    """Bayes' rule: the two agree beyond chance only if both hold.
+
+    So agreement clears both, and disagreement is blamed on a modality only as far as its partner
+    is above suspicion.
+    """
+    partner = _weighted_mean(weights * past.paired, past.partner[..., None], 0.5, 1e-3)[:, 0]
+    both_hold = _AGREEMENT_WEIGHT * (weights * past.agreement).sum(1)
+    update = torch.logaddexp(partner.log() + both_hold, (1 - partner).log())
+    return (prior.logit() + update).sigmoid().clamp(min=1e-3)
+
+
+def _weighted_mean(weights: Tensor, values: Tensor, default: float, count: float) -> Tensor:
+    """Of values (streams, slots, n), together with `count` segments' worth of `default`."""
+    total = (weights[:, None] @ values)[:, 0] + count * default
+    return total / (weights.sum(1, keepdim=True) + count)

@@ -1,0 +1,88 @@
+"""One modality's features, put on a scale that its enrolment defines.
+
+Every constant in `reliability` and `recall` is in these units, which is why one set of them
+serves every extractor.
+"""
+
+import math
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from avreid.adaptation.protocols import Setup, View
+from avreid.modality import Modality
+
+# Stands in for the variance within a person, with the weight of one segment.
+_ASSUMED_VARIANCE = 0.5
+_RIDGE = 0.3
+
+
+class Space:
+    """Enrolment segments have mean 0 and mean square length 1 here."""
+
+    def __init__(self, setup: Setup, modality: Modality) -> None:
+        view, labels = setup.enrolled.of(modality).view, setup.enrolled.of(modality).labels
+        self.model = setup.models.of(modality)
+        self.knows = self.model.knows
+        self._are_counts = bool((view.rows >= 0).all())
+        rows = self._even_out(view.rows)
+        vectors = view.average(rows)
+        counts = setup.zeros(setup.people).index_add_(0, labels, vectors.new_ones(len(labels)))
+        sums = setup.zeros(setup.people, vectors.shape[1]).index_add_(0, labels, vectors)
+        means = sums / counts.clamp(min=1)[:, None]
+        known = max(1, int(self.knows.sum()))
+        self.centre = means.sum(0) / known
+        scale = ((vectors - self.centre).square().sum() / max(1, len(labels))).sqrt()
+        self.scale = torch.where(scale > 0, scale, 1.0)
+        # (people, dim), zeros for those whom the modality never met
+        self.means = (means - self.centre) / self.scale * self.knows[:, None]
+
+        scatter = ((vectors - means[labels]) / self.scale).square().sum()
+        variance = (scatter + _ASSUMED_VARIANCE) / (max(0, len(labels) - known) + 1)
+        # The square distance to expect between a new segment and its person's estimated mean.
+        self.noise = variance * (1 + known / max(1, len(labels)))
+        deviations = (rows - means[labels, None]) / self.scale * view.weights[..., None].sqrt()
+        # (people, dim), of unit length
+        self.directions = F.normalize(_discount(self.means, deviations[view.weights > 0]))
+
+    def place(self, view: View) -> Tensor:
+        """The segments as points (streams, dim); zeros where absent."""
+        vectors = view.average(self._even_out(view.rows))
+        return (vectors - self.centre) / self.scale * view.present[:, None]
+
+    def cosines(self, points: Tensor) -> Tensor:
+        """Points (streams, dim) against every person's direction, (streams, people)."""
+        return F.normalize(points) @ self.directions.T
+
+    def nearest(self, points: Tensor) -> tuple[Tensor, Tensor]:
+        """The square distance to the closest person's mean, and that person, both (streams,)."""
+        distances = self.means.square().sum(1) - 2 * points @ self.means.T
+        person = distances.masked_fill(~self.knows, torch.finfo(points.dtype).max).argmin(1)
+        return (points - self.means[person]).square().sum(1), person
+
+    def log_posterior(self, logits: Tensor) -> Tensor:
+        """Of logits (..., people). Those whom the modality never met get an even share, so that
+        it speaks neither for nor against them."""
+        share = self.knows.to(logits.dtype).mean().clamp(min=1 / len(self.knows))
+        known = self.model.mask(logits).log_softmax(-1) + share.log()
+        return torch.where(self.knows, known, -math.log(len(self.knows)))
+
+    def _even_out(self, rows: Tensor) -> Tensor:
+        """Counts, such as histograms, vary more where they are large; their roots do not."""
+        return rows.sign() * rows.abs().sqrt() if self._are_counts else rows
+
+
+def _discount(vectors: Tensor, deviations: Tensor) -> Tensor:
+    """Shrink vectors (people, dim) along the ways in which one person's rows (rows, dim) vary.
+
+    Up to a factor, this multiplies them by the inverse of the regularised scatter matrix.
+    """
+    rows, dim = deviations.shape
+    # Many rows would otherwise make the weakest directions, which are mostly noise, dominate.
+    ridge = _RIDGE + deviations.square().sum() / dim
+    gram = deviations @ deviations.T if rows < dim else deviations.T @ deviations
+    gram.diagonal().add_(ridge)
+    if rows < dim:
+        return vectors - torch.linalg.solve(gram, deviations @ vectors.T).T @ deviations
+    return torch.linalg.solve(gram, vectors.T).T

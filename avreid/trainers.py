@@ -1,11 +1,14 @@
 """What every Lightning Trainer here has in common."""
 
 import logging
+import signal
 import warnings
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 from lightning import Callback, LightningModule, Trainer
+from lightning.pytorch.utilities.exceptions import SIGTERMException
 
 from avreid.progress import progress
 
@@ -33,6 +36,19 @@ def trainer_options(device: str) -> dict[str, Any]:
         "enable_model_summary": False,
         "enable_progress_bar": False,
     }
+
+
+@contextmanager
+def plain_interrupts() -> Iterator[None]:
+    """Lightning turns Ctrl-C into SystemExit, and SIGTERM into an exit that reports success."""
+    try:
+        yield
+    except SIGTERMException:
+        raise SystemExit(128 + signal.SIGTERM) from None
+    except SystemExit as stop:
+        if isinstance(stop.__context__, KeyboardInterrupt):
+            raise KeyboardInterrupt from None
+        raise
 
 
 class ProgressCallback(Callback):

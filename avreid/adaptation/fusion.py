@@ -1,4 +1,4 @@
-"""The sum rule, Eq. 5, with two ways to weigh it."""
+"""Ways to fuse two posteriors that need no state."""
 
 import torch
 from torch import Tensor
@@ -42,3 +42,10 @@ class FixedFusion:
 
     def __call__(self, audio: Tensor, video: Tensor) -> Tensor:
         return torch.lerp(video, audio, self._weight)
+
+
+class ProductFusion:
+    """The product rule: the two modalities as independent evidence."""
+
+    def __call__(self, audio: Tensor, video: Tensor) -> Tensor:
+        return (audio.clamp(min=1e-30).log() + video.clamp(min=1e-30).log()).softmax(1)

@@ -8,7 +8,7 @@ from lightning import LightningModule, Trainer
 
 from avreid.adaptation.protocols import Observation
 from avreid.parallel import stop_if_cancelled
-from avreid.trainers import trainer_options
+from avreid.trainers import plain_interrupts, trainer_options
 
 Result = TypeVar("Result")
 
@@ -36,6 +36,7 @@ class AdaptationLoop(LightningModule, Generic[Result]):
         return batch
 
 
+@plain_interrupts()
 def run_loop(
     step: Callable[[Observation], Result],
     observations: Iterable[Observation],

@@ -9,11 +9,13 @@ the matrix that it stands for, it is folded into a matrix per stream.
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import torch
 from torch import Tensor, nn
 
 from avreid.models.classifier import Classifier
+from avreid.models.products import project
 from avreid.models.tensors import State, join, part
 
 # Once each stream has its own matrix, the list only serves to make folds rare.
@@ -33,13 +35,13 @@ class _Layer:
 
     def forward(self, inputs: Tensor) -> Tensor:
         """(streams, rows, inputs) to (streams, rows, outputs), before scale and bias."""
-        matrix = self._trained if self._own is None else self._own
-        return self._product(inputs, matrix.mT, self._inputs, self._errors)
+        product = project(inputs, self._trained) if self._own is None else inputs @ self._own.mT
+        return self._with_pairs(product, inputs, self._inputs, self._errors)
 
     def backward(self, errors: Tensor) -> Tensor:
         """(streams, rows, outputs) to (streams, rows, inputs), before scale."""
-        matrix = self._trained if self._own is None else self._own
-        return self._product(errors, matrix, self._errors, self._inputs)
+        product = project(errors, self._transposed) if self._own is None else errors @ self._own
+        return self._with_pairs(product, errors, self._errors, self._inputs)
 
     def add(self, inputs: Tensor, errors: Tensor) -> None:
         """Add the outer products of these rows."""
@@ -66,8 +68,11 @@ class _Layer:
         self._inputs, self._errors = state["inputs"], state["errors"]
         self._used = self._inputs.shape[1]
 
-    def _product(self, rows: Tensor, matrix: Tensor, keys: Tensor, values: Tensor) -> Tensor:
-        product = rows @ matrix
+    @cached_property
+    def _transposed(self) -> Tensor:
+        return self._trained.T.contiguous()
+
+    def _with_pairs(self, product: Tensor, rows: Tensor, keys: Tensor, values: Tensor) -> Tensor:
         if self._used:
             product.baddbmm_(rows @ keys[:, : self._used].mT, values[:, : self._used])
         return product

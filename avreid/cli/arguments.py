@@ -54,7 +54,7 @@ def parse(
     """The positional arguments that `usage` names, and the settings as a verb's keywords."""
     names = usage.split()
     positional: list[str] = []
-    overrides = []
+    overrides: list[str] = []
     for word in given or []:
         is_person = names[len(positional) : len(positional) + 1] == ["PERSON"]
         (overrides if _SETTING.match(word) and not is_person else positional).append(word)

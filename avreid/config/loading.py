@@ -1,5 +1,6 @@
 """Layers of settings merged onto the schema."""
 
+import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict
 from os import PathLike
@@ -76,7 +77,7 @@ def _anchor_paths(layer: dict[str, Any], section: str = "") -> dict[str, Any]:
             path = Path(value).expanduser()
             is_folder = key == "dir" and section != "options"
             if is_folder or (key == "file" and path.is_file()):
-                anchored[key] = str(path.resolve())
+                anchored[key] = os.path.abspath(path)  # noqa: PTH100 (a link's name matters)
     return anchored
 
 

@@ -56,6 +56,9 @@ def read_frames(path: Path, times: Sequence[float]) -> Iterator[Frame | None]:
             stamps = [time + zero + _ROUNDING for time in times]
             reformatter = VideoReformatter()
             for frame, start, end in _Decoder(container, stream, stamps).on_screen():
+                # FFmpeg hides damage by smearing earlier pictures over it.
+                if frame.is_corrupt:
+                    raise MediaError(f"{path}: the picture is damaged at {start - zero:.1f} s")
                 picture = None
                 while served < len(stamps) and stamps[served] < end:
                     if picture is None and stamps[served] >= start:
@@ -79,8 +82,6 @@ class _Decoder:
         # How far the packets read so far reach, decoded or not.
         self.reach = -np.inf
         stream.codec_context.thread_count = 1
-        # By default FFmpeg hides damage by smearing earlier pictures over it.
-        stream.codec_context.options = {"err_detect": "explode"}
 
     def on_screen(self) -> Iterator[tuple[av.VideoFrame, float, float]]:
         """Each frame, with the times at which it appears and gives way."""
@@ -150,8 +151,6 @@ def _timed_packets(
 def _upright(
     path: Path, frame: av.VideoFrame, stream: av.VideoStream, reformatter: VideoReformatter
 ) -> Image:
-    if frame.is_corrupt:
-        raise MediaError(f"{path}: the picture is damaged at {frame.time or 0:.1f} s")
     width = max(1, round(frame.width * (stream.sample_aspect_ratio or 1)))
     check_frame_size(path, width, frame.height)
     rgb = reformatter.reformat(frame, width, frame.height, "rgb24", threads=1)

@@ -39,7 +39,8 @@ class Recording:
 
     @classmethod
     def from_json(cls, values: dict[str, Any]) -> Self:
-        return cls(**values | {key: Path(values[key]) for key in FILE_COLUMNS if key in values})
+        files: dict[str, Any] = {key: Path(values[key]) for key in FILE_COLUMNS if key in values}
+        return cls(**values | files)
 
 
 def clean_name(text: str, what: str = "person") -> str:

@@ -80,7 +80,8 @@ def _blocks(container: InputContainer) -> Iterator[tuple[int, Samples]]:
     if not (stream := audio_stream(container)):
         return
     zero = origin(container)
-    resampler, shape = None, None
+    resampler: av.AudioResampler | None = None
+    shape = None
     position, expected = 0, 0.0
 
     def convert(frame: av.AudioFrame | None) -> Iterator[tuple[int, Samples]]:

@@ -76,7 +76,7 @@ def train_run(
     logger: Logger | None = None,
 ) -> Run:
     """A run that remembers `recordings` as its data. Nothing is written yet."""
-    digests = defaultdict(set)
+    digests: defaultdict[str, set[str]] = defaultdict(set)
     for segment in segments:
         digests[segment.person].update(filter(None, segment.contents))
     return Run(

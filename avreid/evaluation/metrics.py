@@ -91,7 +91,7 @@ class Scores:
             np.bincount(labels[ok], minlength=len(people))
             for labels, ok in zip(truth, right, strict=True)
         ]
-        for number in np.flatnonzero(np.sum(steps, axis=0)):
+        for number in np.flatnonzero(np.sum(steps, axis=0)).tolist():
             record: Record = {"person": people[number]}
             for i, name in enumerate(OUTPUTS):
                 record |= {

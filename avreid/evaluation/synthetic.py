@@ -66,7 +66,7 @@ class Figure:
         waveform, position = np.zeros(round(seconds * SAMPLE_RATE)), 0
         while position < len(waveform):
             length = int(rng.uniform(0.12, 0.3) * SAMPLE_RATE)
-            pitch = self.pitch * np.linspace(*rng.normal(1, 0.08, 2), length)
+            pitch = self.pitch * np.linspace(rng.normal(1, 0.08), rng.normal(1, 0.08), length)
             sound = lfilter(
                 [1], [1, -0.9], np.diff(np.floor(np.cumsum(pitch) / SAMPLE_RATE), prepend=0)
             )

@@ -7,6 +7,8 @@ from typing import Self, cast
 import torch
 from torch import Tensor, nn
 
+from avreid.models.products import project
+
 # Gives a probability of zero without the NaNs that minus infinity breeds.
 _NEVER = -1e4
 
@@ -74,7 +76,7 @@ class Classifier(nn.Module):
     def hidden(self, inputs: Tensor) -> Tensor:
         """Standardised features (..., dim) to the last hidden layer (..., width)."""
         for layer in self.linears[:-1]:
-            inputs = layer(inputs).tanh()
+            inputs = (project(inputs, layer.weight) + layer.bias).tanh()
         return inputs
 
     def logits(self, hidden: Tensor) -> Tensor:

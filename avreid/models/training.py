@@ -1,7 +1,7 @@
 """Training the two classifiers with Lightning."""
 
 from collections.abc import Sequence
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import torch
 import torch.nn.functional as F
@@ -17,7 +17,7 @@ from avreid.errors import SettingsError
 from avreid.modality import Modality, Pair, each
 from avreid.models.classifier import Classifier
 from avreid.models.enrolment import Enrolment
-from avreid.trainers import ProgressCallback, trainer_options
+from avreid.trainers import ProgressCallback, plain_interrupts, trainer_options
 
 
 class EnrolmentData(LightningDataModule):
@@ -69,7 +69,7 @@ class ClassifierModule(LightningModule):
 
     def configure_optimizers(self) -> OptimizerLRScheduler:
         layers = self.classifier.linears
-        groups = [
+        groups: list[dict[str, Any]] = [
             {"params": [layer.weight for layer in layers], "weight_decay": 2 * self.recipe.l2},
             {"params": [layer.bias for layer in layers]},
         ]
@@ -95,6 +95,7 @@ class VideoModule(ClassifierModule):
     modality = "video"
 
 
+@plain_interrupts()
 def train_classifiers(
     enrolment: Enrolment, settings: Settings, logger: Logger | None = None
 ) -> Pair[Classifier]:

@@ -14,9 +14,9 @@ class Prototype(Base):
     def __init__(
         self,
         setup: Setup,
-        centre: bool = True,
+        centre: bool = False,
         temperature: float = 0.1,
-        fusion: str | None = "fixed",
+        fusion: str | None = "product",
     ) -> None:
         """`centre` subtracts the enrolment mean first."""
         super().__init__(setup, fusion)

@@ -107,5 +107,5 @@ class CrossT3A(T3A):
 
     teachers = Pair("video", "audio")
 
-    def __init__(self, setup: Setup, keep: int = 20, fusion: str | None = None) -> None:
+    def __init__(self, setup: Setup, keep: int = 5, fusion: str | None = "product") -> None:
         super().__init__(setup, keep, fusion)

@@ -1,0 +1,54 @@
+"""Real people in simulated conditions. A few orders and cells, so the margins are wide."""
+
+import numpy as np
+import pytest
+
+import avreid
+from avreid.config import load_settings
+from avreid.data.pictures import read_frames
+from avreid.features.pipelines import VideoPipeline
+from tests.helpers import read_csv
+
+
+def fit_and_test(shared, folder, preset, methods, test):
+    words = [f"models.dir={shared / 'models'}", "stream.orders=3"]
+    run = avreid.fit(
+        shared / "corpus",
+        folder / "run",
+        enrol="C1",
+        config=[preset, "configs/qm-gopro.yaml"],
+        overrides=words,
+    )
+    results = avreid.adapt_test(run, None, folder / "out", test=["C1", test], methods=methods)
+    assert results.table["video_coverage"].min() >= 95
+    return run, results.summary.set_index(["cells", "method"])
+
+
+def test_the_paper_preset(shared, tmp_path):
+    _, summary = fit_and_test(shared, tmp_path, "paper", ["base", "intra", "memory"], "C2")
+    assert summary.loc["matched", "fused"].min() >= 85
+    shifted = summary.loc["mismatched", "fused"]
+    assert shifted["intra"] < shifted["base"] < shifted["memory"]
+
+
+def test_the_stand_in_embeddings(shared, tmp_path):
+    run, summary = fit_and_test(
+        shared, tmp_path, "configs/local-onnx.yaml", ["base", "kld", "memory"], "C4"
+    )
+    assert summary.loc["matched", "fused"].min() >= 97
+    video = summary.loc["mismatched", "video"]
+    assert video["base"] + 4 < min(video["kld"], video["memory"])
+    outsiders = [shared / "media" / name for name in ("frog.webm", "grid.mpg", "cremad.flv")]
+    rows = read_csv(avreid.identify(run, outsiders, tmp_path / "outsiders").folder / "timeline.csv")
+    assert len(rows) == 4 and not any(row["person"] for row in rows)
+
+
+def test_a_face_embedding_does_not_depend_on_its_batch(shared):
+    pipeline = VideoPipeline(
+        load_settings("configs/local-onnx.yaml", {"models.dir": shared / "models"})
+    )
+    frames = list(read_frames(shared / "corpus/C1/p01.mp4", [10.0, 10.4, 10.8]))
+    assert pipeline.rows(frames) == pytest.approx(
+        np.concatenate([pipeline.rows([f]) for f in frames]), abs=1e-5
+    )
+    assert len(next(pipeline.read(shared / "media/frog.webm", [(0, 5)]))) == 0

@@ -1,0 +1,299 @@
+"""Every kind of file gives the same times, pictures and sound as a clean one."""
+
+import socket
+from fractions import Fraction
+
+import av
+import numpy as np
+import pytest
+from scipy.signal import correlate, resample_poly
+
+from avreid.data.container import measure_duration
+from avreid.data.pictures import read_frames, sample_times
+from avreid.data.sound import read_sound
+from avreid.errors import MediaError
+from avreid.features.audio.activity import prepare_speech
+from tests.helpers import voice, write_media
+
+SPEECH = voice(seconds=4)
+
+
+def numbered_image(number, height=48, width=128):
+    """The frame's number in binary, as black and white bars."""
+    bits = (number >> np.arange(8)) & 1
+    bars = (40 + 170 * bits[np.arange(width) * 8 // width]).astype(np.uint8)
+    return np.ascontiguousarray(np.broadcast_to(bars[None, :, None], (height, width, 3)))
+
+
+def number_of(frame):
+    if frame is None:
+        return None
+    height, width, _ = frame.image.shape
+    bars = frame.image[height // 2, width // 16 :: width // 8, 1][:8]
+    return int(((bars > 125) << np.arange(8)).sum())
+
+
+def numbers_at(path, times):
+    return [number_of(frame) for frame in read_frames(path, times)]
+
+
+def assert_same_speech(path, most_delay=0.003):
+    [heard] = read_sound(path, [(1, 3)])
+    clean = SPEECH[16000:48000]
+    match = np.abs(correlate(heard, clean)) / np.linalg.norm(heard) / np.linalg.norm(clean)
+    assert match.max() > 0.9
+    assert abs(match.argmax() - len(clean) + 1) / 16000 <= most_delay
+
+
+IMAGES = [numbered_image(number) for number in range(100)]
+TIMES = [0.1, 0.5, 1.3, 1.34, 2.9, 3.9]
+SHOWN = [2, 12, 32, 33, 72, 97]
+
+
+@pytest.mark.parametrize(
+    ("name", "video", "audio", "rate"),
+    [
+        ("a.mp4", "libx264", "aac", 16000),
+        ("hevc.mp4", "libx265", "aac", 16000),
+        ("Zoë: take 1.MOV", "libx264", "pcm_s16le", 16000),
+        ("a.mkv", "libx264", "flac", 16000),
+        ("a.webm", "libvpx", "libopus", 16000),
+        ("a.avi", "mpeg4", "pcm_s16le", 16000),
+        ("a.mpg", "mpeg2video", "mp2", 48000),
+        ("a.flv", "libx264", "aac", 16000),
+        ("a.MTS", "libx264", "ac3", 48000),
+    ],
+)
+def test_containers(tmp_path, name, video, audio, rate):
+    sound = resample_poly(SPEECH, rate, 16000)
+    path = write_media(
+        tmp_path / name, IMAGES, sound=sound, video_codec=video, audio_codec=audio, rate=rate
+    )
+    assert measure_duration(path) == pytest.approx(4, abs=0.1)
+    # Where a container cannot record the sound codec's delay, that delay is part of the file.
+    delayed = path.suffix in (".flv", ".mpg", ".MTS")
+    assert numbers_at(path, TIMES) == pytest.approx(SHOWN, abs=2 * delayed)
+    assert_same_speech(path, 0.07 if delayed else 0.008)
+
+
+@pytest.mark.parametrize(
+    ("name", "codec", "rate"),
+    [
+        ("a.wav", "pcm_s16le", 8000),
+        ("a.wav", "pcm_s24le", 96000),
+        ("a.flac", "flac", 44100),
+        ("a.mp3", "libmp3lame", 22050),
+        ("a.m4a", "aac", 48000),
+        ("a.opus", "libopus", 48000),
+    ],
+)
+def test_sound_files(tmp_path, name, codec, rate):
+    path = write_media(
+        tmp_path / name, sound=resample_poly(SPEECH, rate, 16000), audio_codec=codec, rate=rate
+    )
+    assert measure_duration(path) == pytest.approx(4, abs=0.1)
+    assert_same_speech(path, 0.008)
+    assert numbers_at(path, [1.0]) == [None]
+
+
+@pytest.mark.parametrize("gains", [(1, 0), (0, 1), (1, -1), (0, 0, 1, 0, 0, 0), (1e-4,)])
+def test_dead_inverted_surround_and_quiet_channels(tmp_path, gains):
+    path = write_media(tmp_path / "a.wav", sound=np.outer(gains, SPEECH), audio_codec="pcm_f32le")
+    [heard] = read_sound(path, [(0, 4)])
+    assert np.abs(prepare_speech(heard)) == pytest.approx(np.abs(prepare_speech(SPEECH)), abs=1e-4)
+
+
+def test_variable_frame_rate(tmp_path):
+    starts = np.cumsum([0, *np.random.default_rng(0).choice([0.02, 0.04, 0.1, 0.7], 99)])
+    path = write_media(tmp_path / "a.mp4", IMAGES, starts)
+    times = sample_times(0.005, starts[-1], 2.5)
+    assert numbers_at(path, times) == [
+        np.searchsorted(starts, time + 0.002, "right") - 1 for time in times
+    ]
+
+
+@pytest.mark.parametrize("name", ["a.mp4", "a.mkv", "a.ts"])
+@pytest.mark.parametrize("open_groups", [0, 1])
+def test_a_frame_is_the_same_whatever_else_is_asked_for(tmp_path, name, open_groups):
+    options = {"x264-params": f"keyint=25:scenecut=0:b-adapt=0:bframes=3:open-gop={open_groups}"}
+    path = write_media(tmp_path / name, [numbered_image(n) for n in range(250)], options=options)
+    every = list(read_frames(path, [(number + 0.5) / 25 for number in range(250)]))
+    assert list(map(number_of, every)) == list(range(250))
+    for wanted in ([249], [3, 124, 125, 223], [74, 199, 200]):
+        frames = read_frames(path, [(number + 0.5) / 25 for number in wanted])
+        assert all(
+            np.array_equal(f.image, every[n].image) for f, n in zip(frames, wanted, strict=True)
+        )
+
+
+def test_a_slow_video_repeats_its_frame_as_one_object(tmp_path):
+    path = write_media(tmp_path / "a.mp4", IMAGES[:4], fps=1)
+    frames = list(read_frames(path, [0.2, 0.6, 1.2, 3.9, 4.5]))
+    assert list(map(number_of, frames)) == [0, 0, 1, 3, None]
+    assert frames[0] is frames[1]
+
+
+def test_streams_that_start_late_and_end_early_keep_their_times(tmp_path):
+    late_video = write_media(
+        tmp_path / "v.mkv", IMAGES[:25], 2 + np.arange(25) / 25, SPEECH, audio_codec="flac"
+    )
+    assert numbers_at(late_video, [1.0, 2.5, 3.5]) == [None, 12, None]
+    late_sound = write_media(
+        tmp_path / "s.mkv", IMAGES, sound=SPEECH[16000:48000], sound_start=1, audio_codec="flac"
+    )
+    assert_same_speech(late_sound)
+    assert not any(waveform.any() for waveform in read_sound(late_sound, [(0, 0.9), (3.1, 4)]))
+
+
+def test_times_count_from_the_start_that_a_player_shows(tmp_path):
+    path = write_media(tmp_path / "a.ts", IMAGES, container_options={"output_ts_offset": "3600"})
+    assert measure_duration(path) == pytest.approx(4, abs=0.05)
+    assert numbers_at(path, TIMES) == SHOWN
+
+
+@pytest.mark.parametrize("degrees", [90, -90, 180])
+def test_rotation_tags(tmp_path, degrees):
+    stored = [np.ascontiguousarray(np.rot90(image, -degrees // 90)) for image in IMAGES]
+    path = write_media(
+        tmp_path / "a.mov", stored, prepare=lambda s: s.set_display_rotation(degrees)
+    )
+    assert numbers_at(path, TIMES) == SHOWN
+
+
+def test_non_square_pixels(tmp_path):
+    def squeeze(stream):
+        stream.codec_context.sample_aspect_ratio = Fraction(2)
+
+    [frame] = read_frames(write_media(tmp_path / "a.mp4", IMAGES, prepare=squeeze), [0.5])
+    assert (frame.image.shape, number_of(frame)) == ((48, 256, 3), 12)
+
+
+@pytest.mark.parametrize("pixels", ["gray", "yuv420p10le", "yuvj420p", "yuv444p"])
+def test_pixel_formats_keep_their_levels(tmp_path, pixels):
+    size = (47, 129) if pixels == "yuv444p" else (48, 128)
+    # Grey is stored at full range, which the encoder must be told.
+    options = {"color_range": "pc"} if pixels == "gray" else {}
+    path = write_media(
+        tmp_path / "a.mkv", [numbered_image(1, *size)] * 3, pixels=pixels, options=options
+    )
+    [frame] = read_frames(path, [0.05])
+    assert frame.image.shape == (*size, 3)
+    assert frame.image[20, [8, 100]].astype(int) == pytest.approx(
+        np.array([[210] * 3, [40] * 3]), abs=4
+    )
+
+
+def test_interlaced_video_shows_one_moment(tmp_path):
+    woven = numbered_image(0, 96)
+    woven[1::2] = 210
+    path = write_media(
+        tmp_path / "a.ts", [woven] * 5, options={"x264-params": "interlaced=1", "crf": "8"}
+    )
+    [frame] = read_frames(path, [0.05])
+    assert frame.image.std() < 10
+
+
+def test_cover_art_is_not_video(tmp_path):
+    def as_cover(stream):
+        stream.disposition = av.stream.Disposition.attached_pic
+
+    path = write_media(
+        tmp_path / "a.mp3",
+        IMAGES[:1],
+        sound=SPEECH,
+        video_codec="png",
+        pixels="rgb24",
+        audio_codec="libmp3lame",
+        prepare=as_cover,
+    )
+    assert numbers_at(path, [0.0, 1.0]) == [None, None]
+    assert measure_duration(path) == pytest.approx(4, abs=0.1)
+
+
+def test_a_file_without_a_stated_length(tmp_path):
+    path = write_media(
+        tmp_path / "a.webm", IMAGES, video_codec="libvpx", container_options={"live": "1"}
+    )
+    assert measure_duration(path) == pytest.approx(4, abs=0.05)
+
+
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        ("a.mp4", {}),
+        ("a.mp4", {"container_options": {"movflags": "faststart"}}),
+        ("a.mkv", {}),
+        ("a.flv", {}),
+        ("a.avi", {"video_codec": "mpeg4", "audio_codec": "pcm_s16le"}),
+        ("a.wav", {"audio_codec": "pcm_s16le", "images": ()}),
+        ("a.flac", {"audio_codec": "flac", "images": ()}),
+        ("a.mp3", {"audio_codec": "libmp3lame", "images": ()}),
+    ],
+)
+def test_a_truncated_file_is_named(tmp_path, name, options):
+    path = write_media(tmp_path / name, **{"images": IMAGES, "sound": SPEECH} | options)
+    path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
+    with pytest.raises(MediaError, match=f"{name}.*cut short"):
+        measure_duration(path)
+
+
+def test_damage_inside_the_pictures_is_named(tmp_path):
+    rng = np.random.default_rng(0)
+    path = write_media(tmp_path / "a.mp4", list(rng.integers(0, 255, (50, 64, 64, 3), np.uint8)))
+    content = bytearray(path.read_bytes())
+    content[len(content) // 3 : len(content) // 2] = bytes(len(content) // 2 - len(content) // 3)
+    path.write_bytes(content)
+    with pytest.raises(MediaError, match=r"a\.mp4.*damaged"):
+        list(read_frames(path, sample_times(0, 2, 2.5)))
+
+
+@pytest.mark.parametrize("content", [b"", b"not a recording" * 100])
+def test_what_is_no_recording_is_named(tmp_path, content):
+    (tmp_path / "a.mp4").write_bytes(content)
+    with pytest.raises(MediaError, match=r"a\.mp4"):
+        measure_duration(tmp_path / "a.mp4")
+
+
+def test_oversized_frames_are_refused(tmp_path, monkeypatch):
+    path = write_media(tmp_path / "a.mp4", IMAGES[:2])
+    monkeypatch.setattr("avreid.data.container.MAX_PIXELS", 1000)
+    with pytest.raises(MediaError, match="over the limit"):
+        measure_duration(path)
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("list.m3u8", "#EXTM3U\n#EXT-X-TARGETDURATION:4\n#EXTINF:4,\n{url}\n#EXT-X-ENDLIST\n"),
+        ("disguised.mp4", "ffconcat version 1.0\nfile {url}\n"),
+    ],
+)
+def test_a_playlist_opens_no_address(tmp_path, name, text):
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        (tmp_path / name).write_text(
+            text.format(url=f"http://127.0.0.1:{server.getsockname()[1]}/a.ts")
+        )
+        with pytest.raises(MediaError):
+            measure_duration(tmp_path / name)
+        server.setblocking(False)
+        with pytest.raises(BlockingIOError):
+            server.accept()
+
+
+@pytest.mark.parametrize(
+    ("name", "seconds", "shape", "sounds"),
+    [
+        ("gopro_hero7.mp4", 11.7, (480, 848), True),
+        ("phone sideways.mov", 1.0, (640, 480), True),
+        ("frog.webm", 8.27, (480, 720), True),
+        ("grid.mpg", 3.0, (288, 360), True),
+        ("cremad.flv", 2.2, (360, 480), True),
+        ("walking-no-sound.mp4", 139.4, (432, 768), False),
+    ],
+)
+def test_real_files(shared, name, seconds, shape, sounds):
+    path = shared / "media" / name
+    duration = measure_duration(path)
+    assert duration == pytest.approx(seconds, abs=0.15)
+    assert {f.image.shape[:2] for f in read_frames(path, sample_times(0, duration, 2.5))} == {shape}
+    assert next(read_sound(path, [(0, duration)])).any() == sounds

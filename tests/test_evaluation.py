@@ -1,0 +1,251 @@
+"""fit and adapt-test, streams and metrics."""
+
+import json
+import shutil
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from sklearn.metrics import top_k_accuracy_score
+
+import avreid
+from avreid.adaptation.adapter import Adapter
+from avreid.adaptation.views import make_setup
+from avreid.config.schema import Stream
+from avreid.errors import DataError, RunError, SettingsError
+from avreid.evaluation.exam import Exam
+from avreid.evaluation.metrics import Scores, equal_error_rate
+from avreid.evaluation.recorder import SCORE_BINS
+from avreid.evaluation.streams import MISSING, plan_streams
+from avreid.evaluation.trial import run_trial
+from avreid.features.survey import survey
+from avreid.models.run import open_run
+from tests.helpers import PRECOMPUTED, read_csv, write_csv
+
+METHODS = [plugin.name for plugin in avreid.plugins() if plugin.kind == "methods"]
+
+
+@pytest.fixture(scope="module")
+def sitting(feature_run):
+    run = open_run(feature_run, overrides=["adapt.rate=0.05"])
+    segments = [s for s in survey(run.recordings, run.settings)[0] if s.condition == "away"]
+    setup = make_setup(run.models, run.enrolment, run.settings)
+    return setup, Exam.build(
+        setup, run.people, segments, run.feature_store().load(segments), Stream(orders=3)
+    )
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_permuting_test_labels_changes_no_prediction(sitting, method):
+    setup, exam = sitting
+    permuted = replace(exam, labels=np.random.default_rng(0).permutation(exam.labels))
+    honest, misled = (run_trial(method, setup, e).stream for e in (exam, permuted))
+    assert np.array_equal(honest.predicted, misled.predicted)
+    assert np.array_equal(honest.strengths, misled.strengths)
+    assert not np.array_equal(honest.ranks, misled.ranks)
+
+
+def test_the_oracle_is_taught_the_truth(sitting):
+    setup, exam = sitting
+    assert np.array_equal(run_trial("oracle", setup, exam).stream.taught, exam.truth[:2])
+
+
+def test_metrics_equal_those_of_the_posteriors(sitting):
+    setup, exam = sitting
+    adapter = Adapter.build("cross", setup, 3)
+    fused = torch.stack([adapter.step(o).prediction.fused for o in exam.observations(slice(None))])
+    for order, record in enumerate(
+        Scores(exam, run_trial("cross", setup, exam).stream, "away").by_order()
+    ):
+        truth, scores = exam.truth[2, :, order], fused[:, order]
+        expected = [100 * top_k_accuracy_score(truth, scores, k=k) for k in (1, 2, 3)]
+        assert [record["fused"], record["fused_rank2"], record["fused_rank3"]] == pytest.approx(
+            expected
+        )
+
+
+def test_equal_error_rate():
+    counts = np.zeros((2, SCORE_BINS), int)
+    counts[0, [10, 30]], counts[1, [20, 40]] = (80, 20), (2, 8)
+    assert equal_error_rate(counts) == pytest.approx(20)
+
+
+PEOPLE, CONDITIONS = np.tile(np.repeat(np.arange(5), 8), 2), np.repeat([0, 1], 40)
+
+
+def plan(kind="shuffled", **settings):
+    return plan_streams(PEOPLE, CONDITIONS, Stream(kind, **settings), seed=0)
+
+
+def test_stream_kinds():
+    for kind in ("shuffled", "bursty", "recorded", "continual"):
+        assert (np.sort(plan(kind).shown.T) == np.arange(80)).all()
+    assert (np.arange(80) == plan("recorded").shown.T).all()
+    assert (np.count_nonzero(np.diff(PEOPLE[plan("bursty").shown.T]), axis=1) == 4).all()
+    assert (np.count_nonzero(np.diff(CONDITIONS[plan("continual").shown.T]), axis=1) == 1).all()
+    assert {
+        np.bincount(order).max() for order in PEOPLE[plan("skewed", dominance=0.75).shown.T]
+    } == {60}
+    assert set(np.bincount(plan("long", length=400).shown[:, 0])) == {5}
+
+
+def test_faults():
+    lost = plan(lose="audio", missing_video=0.3)
+    assert (lost.received.audio[40:] == MISSING).all()
+    assert np.array_equal(lost.received.audio[:40], plan().shown[:40])
+    assert np.mean(lost.received.video == MISSING) == pytest.approx(0.3, abs=0.05)
+    swapped = plan(wrong_voice=0.2)
+    assert np.mean(PEOPLE[swapped.speaking] != PEOPLE[swapped.shown]) == pytest.approx(
+        0.2, abs=0.05
+    )
+    assert np.array_equal(CONDITIONS[swapped.speaking], CONDITIONS[swapped.shown])
+
+
+def test_outputs_agree_with_each_other(feature_run, tmp_path):
+    results = avreid.adapt_test(
+        feature_run,
+        None,
+        tmp_path,
+        test="away",
+        methods=["kld", "base"],
+        overrides=["stream.missing_audio=0.3"],
+    )
+    table, predictions = (
+        pd.read_csv(tmp_path / f"{name}.csv") for name in ("results", "predictions")
+    )
+    assert ",".join(table.columns[:8]) == "enrol,test,method,stream,order,audio,video,fused"
+    assert (
+        ",".join(predictions.columns[:12])
+        == "enrol,test,method,stream,order,step,path,start,person,audio,video,fused"
+    )
+    assert len(predictions) == 2 * 3 * 20
+    assert predictions["start"].min() == 15
+    assert predictions["audio"].isna().any()
+    for output in ("audio", "video", "fused"):
+        right = (predictions[output] == predictions["person"]).groupby(
+            [predictions["method"], predictions["order"]], sort=False
+        )
+        assert table[output].tolist() == pytest.approx((100 * right.mean()).tolist())
+    means = table.groupby("method")["fused"].mean()
+    kld = results.summary.set_index("method").loc["kld"]
+    assert kld["gain"] == pytest.approx(means["kld"] - means["base"], abs=1e-3)
+    assert kld["gain_low"] <= kld["gain"] <= kld["gain_high"]
+    assert set(results.tables["retest"]["method"]) == {"kld", "base"}
+    assert "torch" in json.loads((tmp_path / "versions.json").read_text())
+
+
+def test_the_same_seed_gives_the_same_results_and_an_order_stands_alone(feature_data, tmp_path):
+    def predictions(name, *words):
+        run = avreid.fit(
+            feature_data, tmp_path / name, enrol="home", overrides=[*PRECOMPUTED, *words]
+        )
+        avreid.adapt_test(run, None, tmp_path / f"{name}-out", test="away")
+        return read_csv(tmp_path / f"{name}-out/predictions.csv")
+
+    first = predictions("first")
+    assert predictions("again") == first
+    assert predictions("alone", "stream.orders=1") == [row for row in first if row["order"] == "0"]
+    assert predictions("other", "seed=1") != first
+
+
+def test_a_continual_stream_scores_first_appearances_apart(feature_run, tmp_path):
+    table = avreid.adapt_test(
+        feature_run, None, tmp_path / "a", overrides=["stream.kind=continual"]
+    ).table
+    assert set(table["test"]) == {"home", "away"}
+    avreid.adapt_test(
+        feature_run,
+        None,
+        tmp_path / "b",
+        methods="base",
+        overrides=["stream.kind=long", "stream.length=50"],
+    )
+    firsts = [
+        row["first"] for row in read_csv(tmp_path / "b/predictions.csv") if row["order"] == "0"
+    ]
+    assert firsts == ["1"] * 20 + ["0"] * 30
+
+
+def manifest(folder, media_data, *rows):
+    header = ("path", "person", "start", "end", "split")
+    return write_csv(
+        folder / "m.csv", [header, *((media_data / path, *rest) for path, *rest in rows)]
+    )
+
+
+ENROLLED = [
+    ("studio/synthetic-1.mp4", "a", 0, 10, "enrol"),
+    ("studio/synthetic-2.mp4", "b", 0, 10, "enrol"),
+]
+
+
+def test_overlap_and_copies_are_refused(media_data, media_run, tmp_path):
+    overlap = ("studio/synthetic-1.mp4", "a", 9, 20, "test")
+    with pytest.raises(DataError, match=r"row 4.*overlaps.*row 2"):
+        avreid.fit(manifest(tmp_path, media_data, *ENROLLED, overlap), tmp_path / "new")
+    copy = shutil.copy(media_data / "studio/synthetic-1.mp4", tmp_path / "copy.mp4")
+    with pytest.raises(DataError, match=r"copy\.mp4.*same content"):
+        avreid.adapt_test(
+            media_run,
+            manifest(tmp_path, media_data, (copy, "synthetic-1", "", "", "test")),
+            tmp_path / "new",
+        )
+    assert not (tmp_path / "new").exists()
+
+
+def test_new_clips_are_all_tested(media_data, media_run, tmp_path):
+    for person in ("synthetic-1", "synthetic-2"):
+        (tmp_path / "clips" / person).mkdir(parents=True)
+        shutil.copy(media_data / f"street/{person}.mp4", tmp_path / "clips" / person)
+    assert set(
+        avreid.adapt_test(media_run, tmp_path / "clips", tmp_path / "out").table["segments"]
+    ) == {10}
+
+
+def test_results_are_never_overwritten_unasked(feature_run, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert [avreid.adapt_test(feature_run, methods="base").folder.name for _ in range(2)] == [
+        "out",
+        "out-2",
+    ]
+    with pytest.raises(RunError, match="already holds results"):
+        avreid.adapt_test(feature_run, None, "out")
+    avreid.adapt_test(feature_run, None, "out", methods="intra", overwrite=True)
+    assert {row["method"] for row in read_csv(tmp_path / "out/results.csv")} == {"intra"}
+    (tmp_path / "out/notes.txt").touch()
+    for precious in ("out", feature_run):
+        with pytest.raises(RunError, match="files that this command did not write"):
+            avreid.adapt_test(feature_run, None, precious, overwrite=True)
+
+
+def test_a_failure_leaves_earlier_results_whole(feature_run, tmp_path, monkeypatch):
+    avreid.adapt_test(feature_run, None, tmp_path / "out", methods="base")
+    before = (tmp_path / "out/results.csv").read_bytes()
+
+    def full_disk(*_, **__):
+        raise OSError(28, "No space left on device")
+
+    monkeypatch.setattr("avreid.evaluation.results.write_report", full_disk)
+    with pytest.raises(OSError, match="No space"):
+        avreid.adapt_test(feature_run, None, tmp_path / "out", overwrite=True)
+    assert [path.name for path in tmp_path.iterdir()] == ["out"]
+    assert (tmp_path / "out/results.csv").read_bytes() == before
+
+
+def test_a_run_refuses_settings_that_would_not_fit_its_models(media_run, tmp_path):
+    with pytest.raises(avreid.AvreidError, match="was fitted with the video extractor histogram"):
+        avreid.load(media_run, overrides=["options.video_features.histogram.crop=fixed"])
+    with pytest.raises(SettingsError, match="fixed once a run is fitted"):
+        avreid.load(media_run, overrides=["train.epochs=3"])
+
+
+def test_features_without_times_are_one_segment(tmp_path):
+    rows = [("path", "person", "audio_features", "video_features")]
+    for index in range(10):
+        np.save(tmp_path / f"{index}.npy", np.eye(2)[index % 2] + index / 100)
+        rows.append((f"{index}.mp4", "ab"[index % 2], f"{index}.npy", f"{index}.npy" * (index > 1)))
+    run = avreid.fit(write_csv(tmp_path / "m.csv", rows), tmp_path / "run", overrides=PRECOMPUTED)
+    table = avreid.adapt_test(run, None, tmp_path / "out").table
+    assert (set(table["segments"]), set(table["fused"])) == ({4}, {100})

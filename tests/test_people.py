@@ -1,0 +1,109 @@
+"""Enrolling and forgetting."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+
+import avreid
+from avreid.errors import DataError
+from avreid.identification.states import read_state, state_paths
+from avreid.models.run import open_run
+from avreid.storage import file_digest
+from tests.helpers import pictures, voice, write_media
+
+EVERYONE = ["identify.false_alarm=1"]
+
+
+def journal(run):
+    [path] = state_paths(open_run(run))
+    return list(read_state(path)[0].journal)
+
+
+@pytest.fixture
+def adapted(media_data, media_run, tmp_path):
+    files = sorted(media_data.glob("street/*.mp4"))[:3]
+    avreid.identify(media_run, files, tmp_path / "first", save=True, overrides=EVERYONE)
+    return media_run
+
+
+def test_a_new_person_is_recognised_and_the_adaptation_is_kept(media_data, adapted):
+    learned = [entry.step for entry in journal(adapted)]
+    clip = media_data / "studio/synthetic-4.mp4"
+    revision = avreid.enrol(adapted, "../Zoë", clip).revision
+    model, fresh = (
+        avreid.load(adapted, fresh=fresh, overrides=EVERYONE) for fresh in (False, True)
+    )
+    segment = voice(3, 5, seed=9), pictures(3, 5, seed=9)
+    assert fresh.predict(*segment).person == "../Zoë"
+    assert model.predict(*segment).top != fresh.predict(*segment).top
+    assert learned and [entry.step for entry in journal(adapted)] == learned
+    assert avreid.enrol(adapted, "../Zoë", clip).revision == revision
+    with pytest.raises(DataError, match=r"already enrolled as \.\./Zoë"):
+        avreid.enrol(adapted, "someone else", clip)
+
+
+def test_the_wearer_is_enrolled_by_voice_alone(media_data, media_run):
+    run = avreid.enrol(media_run, "wearer", media_data / "studio/synthetic-4.mp4", only="audio")
+    assert [model.knows.tolist()[-1] for model in run.models] == [True, False]
+    answer = avreid.load(run, overrides=EVERYONE).predict(
+        voice(3, 5, seed=9), pictures(0, 5, seed=9)
+    )
+    assert [next(iter(top)) for top in answer.top] == ["wearer", "synthetic-1"]
+
+
+def test_nothing_usable_changes_nothing(media_run, tmp_path):
+    revision = open_run(media_run).revision
+    with pytest.raises(DataError, match="No usable enrolment for new"):
+        avreid.enrol(media_run, "new", write_media(tmp_path / "quiet.m4a", sound=0 * voice()))
+    assert open_run(media_run).revision == revision
+
+
+def test_forget_leaves_no_trace(media_data, adapted, tmp_path):
+    run = open_run(adapted)
+    cache = run.feature_store().cache.root / "media"
+    theirs = [cache / file_digest(path) for path in media_data.glob("*/synthetic-2.mp4")]
+    traces = [b"synthetic-2", run.enrolment.features.audio[3].tobytes()]
+    traces += [
+        e.features.audio.tobytes()
+        for e in journal(adapted)
+        if 5 <= e.step < 10 and "synthetic-2" in e.people
+    ]
+
+    def found():
+        stored = b"".join(path.read_bytes() for path in adapted.iterdir())
+        return [trace in stored for trace in traces] + [folder.exists() for folder in theirs]
+
+    assert len(traces) > 2 and all(found())
+    assert avreid.forget(adapted, "synthetic-2").people == ["synthetic-1", "synthetic-3"]
+    assert not any(found())
+    assert journal(adapted) and avreid.load(adapted).steps == 15
+    assert set(avreid.adapt_test(adapted, None, tmp_path / "out").table["segments"]) == {4}
+
+
+def test_everyone_can_be_forgotten(media_run):
+    with pytest.raises(DataError, match="Did you mean synthetic-"):
+        avreid.forget(media_run, "synthetic-9")
+    for number in (1, 2, 3):
+        avreid.forget(media_run, f"synthetic-{number}")
+    assert open_run(media_run).people == []
+
+
+@pytest.mark.parametrize("writes", range(4))
+def test_a_kill_between_any_two_writes_leaves_a_whole_run(adapted, tmp_path, monkeypatch, writes):
+    replace, done = Path.replace, []
+
+    def replace_or_copy(partial, path):
+        if len(done) == writes:
+            # What a kill at this moment would leave behind.
+            shutil.copytree(adapted, tmp_path / "killed")
+        done.append(path)
+        return replace(partial, path)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Path, "replace", replace_or_copy)
+        avreid.forget(adapted, "synthetic-1")
+    survivor = avreid.load(tmp_path / "killed")
+    assert (len(survivor.people), survivor.steps) == (3, 15)
+    avreid.forget(tmp_path / "killed", "synthetic-1")
+    assert len(list((tmp_path / "killed").iterdir())) == len(list(adapted.iterdir()))

@@ -1,0 +1,61 @@
+"""1080p test footage, made by enlarging the corpus and adding sensor noise."""
+
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+
+import av
+import cv2
+import numpy as np
+
+from avreid.data.pictures import Image
+from avreid.data.sound import SAMPLE_RATE, read_sound
+from avreid.storage import replacing
+
+FPS = 25
+_BITS_PER_SECOND = 15_000_000
+
+
+def enlarge(source: Path, target: Path, seconds: int, b_frames: int = 3) -> Path:
+    """H.264 at 15 Mbit/s with stereo AAC at 48 kHz. An existing `target` is kept."""
+    if target.exists():
+        return target
+    options = {"preset": "veryfast", "bf": str(b_frames), "g": str(FPS)}
+    with replacing(target) as partial, av.open(str(partial), "w", "mp4") as container:
+        video = container.add_stream(
+            "libx264", FPS, options, width=1920, height=1080, bit_rate=_BITS_PER_SECOND
+        )
+        audio = container.add_stream("aac", 48_000)
+        [waveform] = read_sound(source, [(0, seconds)])
+        sound = av.AudioFrame.from_ndarray(waveform[None], "fltp", "mono")
+        sound.sample_rate, sound.pts = SAMPLE_RATE, 0
+        container.mux(audio.encode(sound) + audio.encode())
+        for planes in islice(_noisy_frames(source), seconds * FPS):
+            container.mux(video.encode(av.VideoFrame.from_ndarray(planes, "yuv420p")))
+        container.mux(video.encode())
+    return target
+
+
+def repeat(source: Path, target: Path, times: int) -> Path:
+    """`source` joined to itself, without encoding it again."""
+    with av.open(str(target), "w") as output, av.open(str(source)) as first:
+        streams = [output.add_stream_from_template(stream) for stream in first.streams]
+        seconds = (first.duration or 0) / av.time_base + 0.1
+        for turn in range(times):
+            with av.open(str(source)) as part:
+                for packet in part.demux():
+                    if packet.pts is not None and packet.dts is not None:
+                        shift = round(turn * seconds / packet.time_base)
+                        packet.pts, packet.dts = packet.pts + shift, packet.dts + shift
+                        packet.stream = streams[packet.stream_index]
+                        output.mux(packet)
+    return target
+
+
+def _noisy_frames(source: Path) -> Iterator[Image]:
+    rng = np.random.default_rng(0)
+    noise = rng.normal(0, 3, (1620 + 500, 1920)).round().astype(np.int8)
+    with av.open(str(source)) as container:
+        for frame in container.decode(video=0):
+            planes = frame.reformat(1920, 1080, "yuv420p").to_ndarray()
+            yield cv2.add(planes, noise[(top := rng.integers(500)) : top + 1620], dtype=cv2.CV_8U)

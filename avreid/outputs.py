@@ -64,8 +64,9 @@ class FolderKind:
         foreign = sorted(e.name for e in held if not any(e.match(pattern) for pattern in own))
         if foreign or (held and not (folder / "versions.json").exists()):
             raise RunError(
-                f"{folder} holds files that this command did not write "
-                f"({listing(foreign or (entry.name for entry in held), 3)}). Choose another with -o."
+                f"{folder} holds files that this command did not write"
+                f" ({listing(foreign or (entry.name for entry in held), 3)}). Choose another"
+                " with -o."
             )
         if self.finished(folder) and not overwrite:
             raise RunError(

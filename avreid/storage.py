@@ -21,7 +21,7 @@ def partial_path(path: Path) -> Path:
 
 @contextmanager
 def replacing(path: Path, *, durable: bool = True) -> Iterator[Path]:
-    """A file to write, which then replaces `path`. Only what can be made again may skip `durable`."""
+    """A file to write, which then replaces `path`. Only a cache may skip `durable`."""
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = partial_path(path)
     try:

@@ -66,7 +66,8 @@ class LearnsInPredict(Base):
     def reset(self, streams): self.calls = 0
     def predict(self, observation):
         self.calls += 1
-        return self.fusion(observation, each(lambda m: observation.of(m).frozen.roll(self.calls // 16, 1)))
+        rolled = each(lambda m: observation.of(m).frozen.roll(self.calls // 16, 1))
+        return self.fusion(observation, rolled)
 """
 
 

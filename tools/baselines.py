@@ -1,5 +1,6 @@
 """What a competent user would write without avreid. The speed benchmark compares against these."""
 
+from collections.abc import Sequence
 from copy import deepcopy
 from pathlib import Path
 
@@ -10,11 +11,12 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from avreid.config import Settings
-from avreid.data.pictures import Frame, sample_times
+from avreid.config import Settings, override
+from avreid.data.pictures import Frame, Image, sample_times
 from avreid.data.sound import Span, read_sound
 from avreid.features.pipelines import AudioPipeline, VideoPipeline
-from avreid.features.protocols import Rows
+from avreid.features.protocols import Detection, Part, Rows
+from avreid.features.video.cascades import OpenCvDetector, full_contrast
 from avreid.modality import Pair
 from avreid.models.classifier import Classifier
 
@@ -68,12 +70,26 @@ def _plain_forward(model: Classifier, rows: Tensor) -> Tensor:
     return logits
 
 
-def opencv_extraction(path: Path, spans: list[Span], settings: Settings) -> Pair[list[Rows]]:
-    """B: OpenCV reads the file, and the same models see the same frames.
+class _EveryFrame(OpenCvDetector):
+    """The same cascades, searching the whole of every frame instead of following a face."""
 
-    `settings` must lift the detector's size limit, so that it works at full size.
-    """
+    def detect(self, frames: Sequence[Frame]) -> list[list[Detection]]:
+        return [self._people(full_contrast(frame.image)) for frame in frames]
+
+    def _people(self, grey: Image) -> list[Detection]:
+        if faces := self._search(self._face, grey, 4, 30):
+            return [Detection(box, "face") for box in faces]
+        parts: tuple[Part, ...] = ("upper_body", "body")
+        found = ([Detection(box, part) for box in self._bodies(grey, part)] for part in parts)
+        return next(filter(None, found), [])
+
+
+def opencv_extraction(path: Path, spans: list[Span], settings: Settings) -> Pair[list[Rows]]:
+    """B: OpenCV reads the file, and the same models see the same frames at full size."""
+    settings = override(settings, {"options.detectors.yunet.size": 8192})
     audio, video = AudioPipeline(settings), VideoPipeline(settings)
+    if settings.video.detector == "opencv":
+        video.detector.instance = _EveryFrame()
     capture = cv2.VideoCapture(str(path))
     fps, position, rows = capture.get(cv2.CAP_PROP_FPS), 0, []
     for span in spans:

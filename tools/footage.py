@@ -20,7 +20,7 @@ def enlarge(source: Path, target: Path, seconds: int, b_frames: int = 3) -> Path
     """H.264 at 15 Mbit/s with stereo AAC at 48 kHz. An existing `target` is kept."""
     if target.exists():
         return target
-    options = {"preset": "veryfast", "bf": str(b_frames), "g": str(FPS)}
+    options = {"preset": "superfast", "bf": str(b_frames), "g": str(FPS)}
     with replacing(target) as partial, av.open(str(partial), "w", "mp4") as container:
         video = container.add_stream(
             "libx264", FPS, options, width=1920, height=1080, bit_rate=_BITS_PER_SECOND

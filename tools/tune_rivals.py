@@ -46,7 +46,8 @@ def tune(method: str, corpora: list[Corpus]) -> None:
     best = max(grid, key=lambda choice: score(choice, first))
     fusion = max(FUSIONS, key=lambda fusion: score(best, fusion))
     print(
-        f"{method}: {dict(best)} {fusion}, {score(best, fusion):.2f}, of {score.cache_info().misses} settings"
+        f"{method}: {dict(best)} {fusion}, {score(best, fusion):.2f}, of"
+        f" {score.cache_info().misses} settings"
     )
 
 

@@ -64,7 +64,8 @@ def parse(
         )
     if len(positional) > len(names) and not usage.endswith("..."):
         raise SettingsError(
-            f"Unexpected argument {positional[len(names)]!r}. Write settings as KEY=VALUE, without spaces."
+            f"Unexpected argument {positional[len(names)]!r}. Write settings as KEY=VALUE, without"
+            " spaces."
         )
     check_names(load_settings(config, overrides), methods)
     for index, word in enumerate(positional):

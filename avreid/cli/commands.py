@@ -1,5 +1,6 @@
 """The commands."""
 
+import signal
 import sys
 from dataclasses import replace
 from importlib.metadata import version as installed_version
@@ -226,6 +227,8 @@ def _show_results(results: "Results", caveat: str = "") -> None:
 
 
 def main() -> None:
+    # So that a terminated command clears its half-written folder away, as Ctrl-C does.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
         app(prog_name="avreid")
     except AvreidError as error:

@@ -8,6 +8,7 @@ from avreid.config.schema import PLUGIN_KINDS, Settings
 from avreid.errors import SettingsError, choices
 
 MAX_LAYERS = 16
+MAX_STEPS = 20_000_000
 
 
 def check_settings(settings: Settings) -> None:
@@ -17,6 +18,13 @@ def check_settings(settings: Settings) -> None:
         raise SettingsError(f"segments.enrol must be a count above 0, or all; got {enrol}.")
     if not re.fullmatch(r"cpu|mps|cuda(:\d+)?", settings.device):
         raise SettingsError(f"device must be cpu, cuda, cuda:N or mps; got {settings.device}.")
+    if (
+        settings.stream.kind == "long"
+        and settings.stream.length * settings.stream.orders > MAX_STEPS
+    ):
+        raise SettingsError(
+            f"stream.length times stream.orders is over the limit of {MAX_STEPS:,}."
+        )
     for key in ("audio_layers", "video_layers"):
         if not 1 <= len(getattr(settings.train, key)) <= MAX_LAYERS:
             raise SettingsError(f"train.{key} must list 1 to {MAX_LAYERS} layer sizes.")

@@ -30,7 +30,7 @@ _SEEKABLE = ("mov", "matroska")
 
 @dataclass(frozen=True, eq=False)
 class Frame:
-    """An upright picture with square pixels: `image` is RGB (height, width, 3); `time` is seconds."""
+    """An upright RGB `image` (height, width, 3) with square pixels, at `time` seconds."""
 
     image: Image
     time: float

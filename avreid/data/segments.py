@@ -120,8 +120,9 @@ def refuse_leaks(enrolment: Iterable[Segment], tests: Iterable[Segment]) -> None
             if min(test.end, segment.end) - max(test.start, segment.start) > 1e-6:
                 same = test.recording.path == segment.recording.path
                 raise DataError(
-                    f"The test segment {test} {'overlaps' if same else 'has the same content as'} "
-                    f"the enrolment segment {segment}. A score on enrolled footage would mean nothing."
+                    f"The test segment {test} {'overlaps' if same else 'has the same content as'}"
+                    f" the enrolment segment {segment}. A score on enrolled footage would mean"
+                    " nothing."
                 )
 
 

@@ -108,5 +108,6 @@ def _find_header(path: Path, text: str, required: Sequence[str]) -> tuple[str, i
                 return delimiter, number, header
     first = text.strip()[:200].partition("\n")[0].strip()
     raise DataError(
-        f"{path} has no header row with the columns {listing(required)}. It starts with {first[:80]!r}."
+        f"{path} has no header row with the columns {listing(required)}. It starts with"
+        f" {first[:80]!r}."
     )

@@ -47,7 +47,8 @@ def adapt_test(
 ) -> Results:
     """Stream labelled test segments past each method, from the enrolled state, and score it.
 
-    `data` defaults to the run's own, and `test` to the enrolment condition. `notices` head the report.
+    `data` defaults to the run's own, and `test` to the enrolment condition.
+    `notices` head the report.
     """
     fitted = open_run(run, config, overrides)
     methods = check_methods(methods or fitted.settings.adapt.methods, fitted.settings)
@@ -137,10 +138,12 @@ def _split(run: Run, segments: list[Segment]) -> list[Segment]:
     with_enrolment = {segment.condition for segment in segments if segment.contents in enrolled}
     everything = run.settings.segments.enrol == "all"
     return [
-        replace(s, split="test")
-        if not s.recording.split
-        and s.condition not in with_enrolment
-        and (everything or s.condition == NO_CONDITION)
-        else s
+        (
+            replace(s, split="test")
+            if not s.recording.split
+            and s.condition not in with_enrolment
+            and (everything or s.condition == NO_CONDITION)
+            else s
+        )
         for s in segments
     ]

@@ -46,7 +46,7 @@ class Cell:
 def make_cells(
     enrol: str, tests: Sequence[str], segments: Sequence[Segment], stream: Stream
 ) -> list[Cell]:
-    """`segments` are the test segments of all conditions, since a continual stream chains them all."""
+    """`segments` are all conditions' test segments, since a continual stream chains them."""
     by_condition = defaultdict(list)
     for segment in segments:
         by_condition[segment.condition].append(segment)

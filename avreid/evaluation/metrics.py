@@ -101,7 +101,7 @@ class Scores:
             yield record
 
     def over_time(self) -> Iterator[Record]:
-        """Accuracy and rho in up to 20 stretches of the stream. Rho is 1 where nothing was learned."""
+        """Accuracy and rho in up to 20 stretches. Rho is 1 where nothing was learned."""
         right = self._answers.predicted == self._truth
         for steps in np.array_split(
             np.arange(len(self.scored)), min(_CURVE_POINTS, len(self.scored))
@@ -120,7 +120,7 @@ class Scores:
                 }
 
     def confusions(self) -> Iterator[Record]:
-        """How often each person was given each fused answer. Pairs that never occur are left out."""
+        """How often each person was given each fused answer, where that is not zero."""
         names = [*self._exam.people, ""]
         pairs = np.stack([self._truth[2][self.scored], self._answers.predicted[2][self.scored]])
         for (truth, answer), count in zip(

@@ -45,7 +45,8 @@ def survey(
         sources = [path for r in recordings if (path := source_file(r, modality, settings))]
         if recordings and not sources:
             raise DataError(
-                f"{modality}.features=precomputed needs a manifest with a column {modality}_features."
+                f"{modality}.features=precomputed needs a manifest with a column"
+                f" {modality}_features."
             )
         files |= dict.fromkeys(sources, is_precomputed(settings, modality))
     facts, faults = _measure(files, Cache(settings))

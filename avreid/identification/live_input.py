@@ -14,11 +14,12 @@ _MOST_CHANNELS = 32
 
 
 def live_sound(waveform: ArrayLike, sample_rate: int) -> Samples:
-    """(samples,), (samples, channels) or (channels, samples), of any number type, to 16 kHz mono."""
+    """(samples,), (samples, channels) or (channels, samples), to 16 kHz mono."""
     samples = np.atleast_2d(np.asarray(waveform))
     if samples.ndim > 2 or min(samples.shape) > _MOST_CHANNELS or samples.dtype.kind not in "fiu":
         raise DataError(
-            f"waveform must be numbers, (samples,) or (samples, channels); got {samples.dtype} {samples.shape}."
+            f"waveform must be numbers, (samples,) or (samples, channels); got {samples.dtype}"
+            f" {samples.shape}."
         )
     if not np.isfinite(samples).all():
         raise DataError("waveform holds NaN or infinity.")
@@ -42,6 +43,7 @@ def live_frames(
         image = np.ascontiguousarray(frames[index])
         if image.dtype != np.uint8 or image.ndim != 3 or image.shape[2] != 3 or not image.size:
             raise DataError(
-                f"Each frame must be RGB uint8, (height, width, 3); got {image.dtype} {image.shape}."
+                f"Each frame must be RGB uint8, (height, width, 3); got {image.dtype}"
+                f" {image.shape}."
             )
         yield Frame(image, index / rate)

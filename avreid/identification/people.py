@@ -87,7 +87,8 @@ def forget(run: StrPath, person: str, *, config: Config = None, overrides: Overr
         )
         new = _retrain(changed, states)
     log.info(
-        "Erased the cached features of %d files. Recordings and earlier results are yours to delete.",
+        "Erased the cached features of %d files. Recordings and earlier results are yours to"
+        " delete.",
         erased,
     )
     return new
@@ -96,7 +97,8 @@ def forget(run: StrPath, person: str, *, config: Config = None, overrides: Overr
 def _check_new_name(name: str, run: Run) -> None:
     if twin := next((p for p in run.people if p != name and p.casefold() == name.casefold()), None):
         raise DataError(
-            f"{twin} is enrolled already. Spell the name that way, or choose one that differs by more than case."
+            f"{twin} is enrolled already. Spell the name that way, or choose one that differs by"
+            " more than case."
         )
     if name not in run.people and len(run.people) >= MAX_PEOPLE:
         raise DataError(f"This run has reached the limit of {MAX_PEOPLE:,} people.")

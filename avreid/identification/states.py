@@ -66,7 +66,8 @@ def read_state(path: Path) -> tuple[SavedState, str]:
         record = json.loads(tensors["record"].numpy().tobytes())
         if record["format"] != FORMAT:
             raise RunError(
-                f"{path} has state format {record['format']}; this avreid reads {FORMAT}. Upgrade avreid."
+                f"{path} has state format {record['format']}; this avreid reads {FORMAT}. Upgrade"
+                " avreid."
             )
         journal = Journal.unpack(record["journal"], part(tensors, "journal"))
         state = SavedState(
@@ -84,7 +85,7 @@ def read_state(path: Path) -> tuple[SavedState, str]:
 
 
 def reset(run: StrPath) -> int:
-    """Delete the run's adapted states, going back to the enrolled one. Returns how many there were."""
+    """Go back to the enrolled state. Returns how many adapted states were deleted."""
     with locked(run):
         paths = list(Path(run).expanduser().glob("adapted-*.safetensors"))
         for path in paths:

@@ -47,7 +47,10 @@ class Timeline:
         for turn in self.turns:
             if turn.person:
                 times = f"{turn.start:.3f} {turn.end - turn.start:.3f}"
-                yield f"SPEAKER {_one_word(self.key)} 1 {times} <NA> <NA> {_one_word(turn.person)} <NA> <NA>\n"
+                yield (
+                    f"SPEAKER {_one_word(self.key)} 1 {times} <NA> <NA> {_one_word(turn.person)}"
+                    " <NA> <NA>\n"
+                )
 
     def webvtt(self) -> Iterator[str]:
         """WebVTT rather than SRT, which has no way to escape a name."""
@@ -58,13 +61,17 @@ class Timeline:
                 "heard": f"{turn.person} (heard)",
                 "unknown": "(unknown)",
             }[turn.kind]
-            yield f"\n{clock(turn.start, 3)} --> {clock(turn.end, 3)}\n{html.escape(str(text), quote=False)}\n"
+            yield (
+                f"\n{clock(turn.start, 3)} -->"
+                f" {clock(turn.end, 3)}\n{html.escape(str(text), quote=False)}\n"
+            )
 
 
 def clock(seconds: float, decimals: int = 0) -> str:
     """As 01:02:03, or 01:02:03.450."""
     minutes, rest = divmod(round(seconds, decimals), 60)
-    return f"{minutes // 60:02.0f}:{minutes % 60:02.0f}:{rest:0{2 + decimals + bool(decimals)}.{decimals}f}"
+    width = 2 + decimals + bool(decimals)
+    return f"{minutes // 60:02.0f}:{minutes % 60:02.0f}:{rest:0{width}.{decimals}f}"
 
 
 def unique_keys(paths: Sequence[Path]) -> dict[Path, str]:

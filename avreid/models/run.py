@@ -73,10 +73,14 @@ class Run:
                     d[modality].get(stage, {}) for d in (self.extractors, store.descriptions)
                 )
                 for key, was in then.items():
-                    if now.get(key) != was:
+                    # An option that was added to the plugin since then is no difference.
+                    kept = (
+                        was.items() <= now[key].items() if key == "options" else now.get(key) == was
+                    )
+                    if not kept:
                         raise ModelError(
-                            f"This run was fitted with the {modality} {stage} {then['name']}, {key} "
-                            f"{was}; now it would be {now.get(key)}. Restore that, or fit again."
+                            f"This run was fitted with the {modality} {stage} {then['name']}, {key}"
+                            f" {was}; now it would be {now.get(key)}. Restore that, or fit again."
                         )
         return store
 
@@ -175,7 +179,8 @@ def _read_record(root: Path) -> dict[str, Any]:
         record: dict[str, Any] = json.loads((root / "run.json").read_bytes())
         if record["format"] != FORMAT:
             raise RunError(
-                f"{root} has run format {record['format']}; this avreid reads {FORMAT}. Upgrade avreid."
+                f"{root} has run format {record['format']}; this avreid reads {FORMAT}. Upgrade"
+                " avreid."
             )
         # Both become parts of file names.
         if not all(re.fullmatch("[0-9a-f]{16}", record[key]) for key in ("id", "revision")):

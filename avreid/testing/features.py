@@ -53,7 +53,7 @@ def check_video_extractor(name: str, **options: Any) -> None:
 
 
 def check_detector(name: str, **options: Any) -> None:
-    """One list of valid detections a frame, for any picture size, with nothing kept between calls."""
+    """A list of valid detections a frame, at any picture size; nothing kept between calls."""
     stage = _stage("detectors", name, options)
 
     def boxes(frames: Sequence[Frame]) -> list[float]:

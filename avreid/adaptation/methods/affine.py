@@ -26,7 +26,7 @@ def log(posterior: Tensor) -> Tensor:
 
 
 def affine_posteriors(model: Classifier, rows: Tensor, change: Tensor) -> Tensor:
-    """Posteriors (streams, rows, people), with `change` (streams, 2, dim) added to scale and shift."""
+    """Posteriors (streams, rows, people); `change` (streams, 2, dim) moves scale and shift."""
     inputs = model.standardise(rows) * (1 + change[:, :1]) + change[:, 1:]
     return model.logits(model.hidden(inputs)).softmax(2)
 

@@ -65,7 +65,7 @@ class Eata(Tent):
         pull: float = 1.0,
         fusion: str | None = None,
     ) -> None:
-        """A segment is skipped if its posterior's cosine to the running mean reaches `similarity`."""
+        """It skips a posterior whose cosine to the running mean reaches `similarity`."""
         super().__init__(setup, rate, fusion)
         self._similarity, self._pull = similarity, pull
         self._fisher = each(self._fisher_information)

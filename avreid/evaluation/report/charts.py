@@ -103,8 +103,9 @@ def rho_chart(sweep: pd.DataFrame) -> Chart:
             bbox_to_anchor=(1, 0.5),
         )
     note = (
-        "Rho is how firmly kld holds a model to its original: 0 trusts the other modality fully, and 1 never learns. "
-        "Lines are constant values; diamonds are rules that set rho at every step."
+        "Rho is how firmly kld holds a model to its original: 0 trusts the other modality fully,"
+        " and 1 never learns. Lines are constant values; diamonds are rules that set rho at every"
+        " step."
     )
     return Chart("fig7-rho", "Constant and adaptive rho (the paper's Fig. 7)", note, figure)
 
@@ -122,7 +123,10 @@ def time_charts(curves: pd.DataFrame, colours: dict[str, str]) -> Iterator[Chart
         (
             "rho-over-time",
             "Rho over time",
-            "How much each model was held back: 1 means that it learned nothing, 0 that it trusted its teacher fully.",
+            (
+                "How much each model was held back: 1 means that it learned nothing, 0 that it"
+                " trusted its teacher fully."
+            ),
             [f"{modality}_rho" for modality in MODALITIES],
             "rho",
         ),
@@ -162,7 +166,10 @@ def confusion_chart(confusions: pd.DataFrame, methods: Sequence[str]) -> Chart:
         axes.set(title=method_label(method), xlabel="named as")
         axes.grid(visible=False)
     figure.colorbar(image, ax=list(panels), label="% of the person's segments", shrink=0.7)
-    note = "A row is a real person, and a column the fused answer. Colour off the diagonal is a mistake."
+    note = (
+        "A row is a real person, and a column the fused answer. Colour off the diagonal is a"
+        " mistake."
+    )
     if len(errors) > len(people):
         note += f" Only the {len(people)} people with the most mistakes are shown."
     return Chart("confusion", f"Who is taken for whom, {cells}", note, figure)

@@ -71,18 +71,20 @@ def _sections(
     return {
         "Comparison": [charts.headline_chart(summary), *tables.headline_tables(summary, settings)],
         "Cell by cell": [*charts.cell_charts(results, colours), tables.cell_table(results)],
-        "How firmly to learn": []
-        if sweep is None
-        else [charts.rho_chart(sweep), tables.rho_table(sweep)],
+        "How firmly to learn": (
+            [] if sweep is None else [charts.rho_chart(sweep), tables.rho_table(sweep)]
+        ),
         "Learning over time": [*charts.time_charts(data["curves"], colours)],
         "Mistakes": [
             charts.confusion_chart(data["confusions"], confused),
             *tables.detail_tables(summary, settings),
             tables.coverage_table(results),
         ],
-        "Strangers": []
-        if open_set is None
-        else [charts.open_set_chart(open_set), tables.open_set_table(open_set, settings)],
+        "Strangers": (
+            []
+            if open_set is None
+            else [charts.open_set_chart(open_set), tables.open_set_table(open_set, settings)]
+        ),
     }
 
 
@@ -101,7 +103,10 @@ def _findings(summary: pd.DataFrame) -> Iterator[str]:
             if best != "base" and "base" in fused
             else ""
         )
-        yield f"{where}, {best}{rank} named the right person in {fused[best]:.1f}% of segments{against}."
+        yield (
+            f"{where}, {best}{rank} named the right person in {fused[best]:.1f}% of"
+            f" segments{against}."
+        )
 
 
 def _protocol(data: Mapping[str, pd.DataFrame], settings: Settings) -> str:
@@ -116,13 +121,17 @@ def _protocol(data: Mapping[str, pd.DataFrame], settings: Settings) -> str:
         if share
     ] + [f"{stream.lose} was lost from the midpoint"] * bool(stream.lose)
     return (
-        f"{data['people']['person'].nunique()} people were tested, in {stream.orders} orders, {_STREAMS[stream.kind]}. "
-        f"Features: {settings.audio.features} and {settings.video.features}."
+        f"{data['people']['person'].nunique()} people were tested over {stream.orders} streams,"
+        f" {_STREAMS[stream.kind]}. Features: {settings.audio.features} and"
+        f" {settings.video.features}."
         + (f" Simulated faults: {'; '.join(faults)}." if faults else "")
     )
 
 
 def _describe(method: str) -> str:
     if method == ORACLE:
-        return "The paper's learning step fed the true labels: an upper bound for that step, not a usable method."
+        return (
+            "The paper's learning step fed the true labels: an upper bound for that step, not a"
+            " usable method."
+        )
     return (inspect.getdoc(find("methods", method).factory) or "").partition("\n")[0]

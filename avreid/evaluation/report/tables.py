@@ -36,7 +36,10 @@ def headline_tables(summary: pd.DataFrame, settings: Settings) -> Iterator[Table
         if "fused_untuned" in rows:
             title += " (partly tuned)"
             columns["untuned people: audio / video / fused"] = _triples(rows, "{}_untuned")
-            note += f" Settings were chosen on {listing(settings.benchmark.tuned_on)}; the last column is everyone else."
+            note += (
+                f" Settings were chosen on {listing(settings.benchmark.tuned_on)}; the last column"
+                " is everyone else."
+            )
         yield _by_method(f"headline-{cells}", title, note, rows, columns)
 
 
@@ -51,9 +54,10 @@ def detail_tables(summary: pd.DataFrame, settings: Settings) -> Iterator[Table]:
             "labels taught to video": rows["video_taught"].map(number),
         }
         note = (
-            "In percent, for the fused answer. Rank k: the right person is among the first k. Equal error rate: "
-            "where wrongly accepting and wrongly rejecting a claimed name are equally common; lower is better. "
-            "Labels taught: how many of those that a model learned from were right."
+            "In percent, for the fused answer. Rank k: the right person is among the first k. Equal"
+            " error rate: where wrongly accepting and wrongly rejecting a claimed name are equally"
+            " common; lower is better. Labels taught: how many of those that a model learned from"
+            " were right."
         )
         if (rows["fused_first"] != rows["fused"]).any():
             columns["first appearances"] = rows["fused_first"].map(number)
@@ -62,7 +66,10 @@ def detail_tables(summary: pd.DataFrame, settings: Settings) -> Iterator[Table]:
             columns["second half: audio / video / fused"] = _triples(rows, "{}_late")
         if "fused_retest" in rows and rows["fused_retest"].notna().any():
             columns["re-test: audio / video / fused"] = _triples(rows, "{}_retest")
-            note += " Re-test: the enrolment condition again after the stream; a fall below base is forgetting."
+            note += (
+                " Re-test: the enrolment condition again after the stream; a fall below base is"
+                " forgetting."
+            )
         yield _by_method(f"details-{cells}", f"Further measures, {cells}", note, rows, columns)
 
 
@@ -76,13 +83,17 @@ def cell_table(results: pd.DataFrame) -> Table:
     rows = [
         [output, method_label(method)]
         + [
-            f"{number(means.at[(method, *p), output])} ± {number(deviations.at[(method, *p), output])}"
+            f"{number(means.at[(method, *p), output])} ±"
+            f" {number(deviations.at[(method, *p), output])}"
             for p in places
         ]
         for output in OUTPUTS
         for method in results["method"].unique()
     ]
-    note = "Mean ± deviation over the orders, in percent. Orders share their people, so this spread overstates certainty."
+    note = (
+        "Mean ± deviation over the orders, in percent. Orders share their people, so this spread"
+        " overstates certainty."
+    )
     return Table(
         "table1",
         "Accuracy in each cell (the paper's Table 1)",
@@ -101,7 +112,10 @@ def coverage_table(results: pd.DataFrame) -> Table:
         [test, f"{count:.0f}", number(audio), number(video)]
         for test, count, audio, video in means.itertuples()
     ]
-    note = "Percent of steps with speech, and with someone in view. A missing modality counts as wrong in its own accuracy."
+    note = (
+        "Percent of steps with speech, and with someone in view. A missing modality counts as wrong"
+        " in its own accuracy."
+    )
     return Table("coverage", "Coverage", note, ["test condition", "steps", "audio", "video"], rows)
 
 
@@ -116,7 +130,10 @@ def rho_table(sweep: pd.DataFrame) -> Table:
     columns = {cells: _triples(rows, "{}") for cells, rows in groups.groupby("cells", sort=False)}
     columns["all cells"] = _triples(everything, "{}")
     rows = [list(row) for row in zip(everything.index, *columns.values(), strict=True)]
-    note = "Audio / video / fused accuracy in percent. A number is a constant rho: 0 trusts the other modality fully, 1 never learns."
+    note = (
+        "Audio / video / fused accuracy in percent. A number is a constant rho: 0 trusts the other"
+        " modality fully, 1 never learns."
+    )
     return Table("rho", "kld under each rho", note, ["rho", *columns], rows)
 
 
@@ -137,9 +154,10 @@ def open_set_table(open_set: pd.DataFrame, settings: Settings) -> Table:
         *(f"at {n}%" for n in FALSE_ALARMS[:4]),
     ]
     note = (
-        f"In percent, with {settings.benchmark.strangers:.0%} of the people left out of enrolment. The first two figures "
-        "are at the default threshold. The rest are enrolled people's segments named rightly at the threshold that, "
-        "with hindsight, names that share of strangers' segments."
+        f"In percent, with {settings.benchmark.strangers:.0%} of the people left out of enrolment."
+        " The first two figures are at the default threshold. The rest are enrolled people's"
+        " segments named rightly at the threshold that, with hindsight, names that share of"
+        " strangers' segments."
     )
     return Table("open-set", "With strangers in the stream", note, columns, rows, 2)
 

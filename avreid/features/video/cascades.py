@@ -40,7 +40,7 @@ class OpenCvDetector:
             if not found[index] and frame.time - last_search >= _SEARCH_EVERY_SECONDS:
                 last_search = frame.time
                 small, factor = shrink(frame.image, self._size)
-                searched[index] = grey, _ = _grey(small), factor
+                searched[index] = grey, _ = full_contrast(small), factor
                 for box in self._search(self._face, grey, 1, 20):
                     self._follow(frames, found, index, box.scaled(factor))
         if not any(found):
@@ -94,7 +94,9 @@ class OpenCvDetector:
         # Averaging first keeps grain from aliasing into the small picture.
         small, _ = shrink(crop, round(max(crop.shape[:2]) * zoom))
         size = (round(crop.shape[1] * zoom), round(crop.shape[0] * zoom))
-        boxes = self._search(self._face, _grey(cv2.resize(small, size)), 2, 28, 58, step=1.1)
+        boxes = self._search(
+            self._face, full_contrast(cv2.resize(small, size)), 2, 28, 58, step=1.1
+        )
         left, top = max(0, round(region.x)), max(0, round(region.y))
         placed = [
             Box(left + b.x / zoom, top + b.y / zoom, b.width / zoom, b.height / zoom) for b in boxes
@@ -150,7 +152,7 @@ class OpenCvDetector:
         return hog
 
 
-def _grey(image: Image) -> Image:
+def full_contrast(image: Image) -> Image:
     """Grey at full contrast: cascades skip any window whose deviation is under 10 levels."""
     grey = cv2.GaussianBlur(cv2.cvtColor(image, cv2.COLOR_RGB2GRAY), (3, 3), 0.6)
     return cv2.normalize(grey, None, 0, 255, cv2.NORM_MINMAX)

@@ -1,5 +1,7 @@
 """Body proportions, which relate boxes round a face, an upper body and a whole body."""
 
+import math
+
 import cv2
 
 from avreid.data.pictures import Image
@@ -40,8 +42,8 @@ def shrink(image: Image, longest: int) -> tuple[Image, float]:
     if factor <= 1:
         return image, 1.0
     size = (max(1, round(width / factor)), max(1, round(height / factor)))
-    # Area averaging is fast only for whole factors: do those first.
-    if (whole := int(factor)) > 1 and min(height, width) >= whole:
-        trimmed = image[: height - height % whole, : width - width % whole]
-        image = cv2.resize(trimmed, (width // whole, height // whole), interpolation=cv2.INTER_AREA)
+    # Averaging keeps grain from aliasing, but OpenCV averages quickly only when halving.
+    for _ in range(int(math.log2(min(factor, height, width)))):
+        half = (image.shape[1] // 2, image.shape[0] // 2)
+        image = cv2.resize(image[: 2 * half[1], : 2 * half[0]], half, interpolation=cv2.INTER_AREA)
     return cv2.resize(image, size, interpolation=cv2.INTER_LINEAR), factor

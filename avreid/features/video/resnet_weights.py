@@ -73,5 +73,6 @@ def _torchvision_name(name: str) -> str:
     if match := re.fullmatch(r"conv(\d)_(\d)_(\w+?)(_bn)?\.(\w+)", name):
         stage, block, layer, norm, tensor = match.groups()
         if layer in _OXFORD_LAYERS:
-            return f"layer{int(stage) - 1}.{int(block) - 1}.{_OXFORD_LAYERS[layer][bool(norm)]}.{tensor}"
+            module = _OXFORD_LAYERS[layer][bool(norm)]
+            return f"layer{int(stage) - 1}.{int(block) - 1}.{module}.{tensor}"
     return name.replace("conv1_7x7_s2_bn", "bn1").replace("conv1_7x7_s2", "conv1")

@@ -17,7 +17,7 @@ _REACH, _REACH_PER_SECOND = 0.75, 2.0
 def follow(
     frames: Sequence[Frame], detections: Sequence[Sequence[Detection]], carry: float
 ) -> list[Sighting]:
-    """The steadiest and nearest track, with its box carried over misses of up to `carry` seconds."""
+    """The steadiest, nearest track, its box carried over misses of up to `carry` seconds."""
     tracks = _link(frames, detections)
     if not tracks:
         return []

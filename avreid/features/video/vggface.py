@@ -63,8 +63,9 @@ class VggFace:
         origin = evident if self._stated_origin == "auto" else self._stated_origin
         if origin is None:
             raise ModelError(
-                f"{self._path} does not show where its weights come from, which decides the strides "
-                "and colour order. Set options.video_features.vggface.origin to caffe or torchvision."
+                f"{self._path} does not show where its weights come from, which decides the strides"
+                " and colour order. Set options.video_features.vggface.origin to caffe or"
+                " torchvision."
             )
         network = resnet50()
         network.fc = nn.Identity()

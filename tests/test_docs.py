@@ -1,0 +1,69 @@
+"""The docs' examples run, and their references hold."""
+
+import re
+import shlex
+import shutil
+import sys
+from dataclasses import asdict
+from pathlib import Path
+
+import pytest
+
+from avreid.cli import main
+from avreid.config import Settings
+from tests.helpers import voice, write_media
+
+ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+def blocks(page, *languages):
+    found = re.findall(r"^```(\w+)\n(.*?)^```", page.read_text(encoding="utf-8"), re.M | re.S)
+    return [(language, code) for language, code in found if language in languages]
+
+
+def examples(page):
+    """Blocks that work on a user's own `clips`. Those that need other data are marked as text."""
+    return [block for block in blocks(page, "sh", "python") if "avreid" in block[1]]
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if examples(page)], ids=lambda page: page.name
+)
+def test_examples_run(page, media_data, tmp_path, monkeypatch):
+    for number, person in enumerate(("alice", "bob", "carol"), 1):
+        (tmp_path / "clips" / person).mkdir(parents=True)
+        shutil.copy(media_data / f"studio/synthetic-{number}.mp4", tmp_path / "clips" / person)
+    shutil.copy(media_data / "street/synthetic-1.mp4", tmp_path / "day.mp4")
+    write_media(tmp_path / "my-voice.m4a", sound=voice(7, 10))
+    monkeypatch.chdir(tmp_path)
+    for language, code in examples(page):
+        if language == "python":
+            exec(code, {})
+            continue
+        for line in code.splitlines():
+            monkeypatch.setattr(sys, "argv", shlex.split(line, comments=True))
+            with pytest.raises(SystemExit, match=r"^0$"):
+                main()
+
+
+def test_the_tutorial_builds_the_example_package():
+    folder = ROOT / "plugins/avreid-example"
+    files = ("avreid_example.py", "pyproject.toml", "tests/test_example.py")
+    shown = [code for _, code in blocks(ROOT / "docs/plugins.md", "py", "toml")]
+    assert shown == [(folder / name).read_text() for name in files]
+
+
+def test_every_setting_is_documented():
+    text = (ROOT / "docs/settings.md").read_text(encoding="utf-8")
+    for name, value in asdict(Settings()).items():
+        for key in (
+            [f"{name}.{key}" for key in value] if value and isinstance(value, dict) else [name]
+        ):
+            assert f"`{key}`" in text
+
+
+def test_links_lead_somewhere():
+    for page in PAGES:
+        for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text(encoding="utf-8")):
+            assert (page.parent / target).exists(), f"{page.name}: {target}"

@@ -1,0 +1,149 @@
+"""Time and peak memory at ten times the size: python -m tools.scaling [PART]...
+
+PART is length, files, stream or people; the default is all. The data is synthetic. Each figure
+comes from a new process, and leaves out the time that its imports take.
+"""
+
+import multiprocessing
+import resource
+import shutil
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+import avreid
+from avreid.evaluation.synthetic import write_synthetic_data
+from avreid.outputs import csv_rows
+from tools.footage import repeat
+
+Work = Callable[[], object]
+# A label, the work at the usual size, and at ten times that.
+Case = tuple[str, Work, Work]
+
+PRECOMPUTED = ["audio.features=precomputed", "video.features=precomputed"]
+
+
+def length(folder: Path) -> Iterator[Case]:
+    write_synthetic_data(folder, people=3, seconds=30)
+    run = avreid.fit(
+        folder, folder / "run", enrol="studio", overrides=[f"cache.dir={folder}/cache"]
+    ).folder
+    clips = (repeat(folder / "studio/synthetic-1.mp4", folder / f"{n}.mp4", n) for n in (12, 120))
+    yield (
+        "identify, 6 and 60 minutes",
+        *(partial(avreid.identify, run, clip, clip.with_suffix("")) for clip in clips),
+    )
+
+
+def files(folder: Path) -> Iterator[Case]:
+    write_synthetic_data(folder, people=1, seconds=5)
+
+    def extraction(count: int) -> Work:
+        (person := folder / str(count) / "someone").mkdir(parents=True)
+        for number in range(count):
+            # Trailing bytes make each copy a different file to the cache.
+            with Path(
+                shutil.copy(folder / "studio/synthetic-1.mp4", person / f"{number}.mp4")
+            ).open("ab") as copy:
+                copy.write(b"\0\0\0\x0cfree" + number.to_bytes(4))
+        return partial(
+            avreid.extract, person.parent, overrides=[f"cache.dir={folder}/cache-{count}"]
+        )
+
+    yield "extract, 100 and 1,000 files", extraction(100), extraction(1000)
+
+
+def stream(folder: Path) -> Iterator[Case]:
+    run = avreid.fit(
+        _feature_data(folder, 10),
+        folder / "run",
+        overrides=[*PRECOMPUTED, f"cache.dir={folder}/cache"],
+    ).folder
+
+    def adaptation(method: str, steps: int) -> Work:
+        words = ["stream.kind=long", f"stream.length={steps}", "stream.orders=2"]
+        return partial(
+            avreid.adapt_test,
+            run,
+            None,
+            folder / f"{method}-{steps}",
+            methods=method,
+            overrides=words,
+        )
+
+    for method in ("memory", "kld"):
+        yield (
+            f"adapt-test {method}, 1,000 and 10,000 steps",
+            adaptation(method, 1000),
+            adaptation(method, 10_000),
+        )
+
+
+def people(folder: Path) -> Iterator[Case]:
+    words = [*PRECOMPUTED, f"cache.dir={folder}/cache"]
+    runs = {count: folder / f"run-{count}" for count in (100, 1000)}
+    yield (
+        "fit, 100 and 1,000 people",
+        *(
+            partial(avreid.fit, _feature_data(folder, n), run, overrides=words)
+            for n, run in runs.items()
+        ),
+    )
+    for method in ("memory", "kld"):
+        test = partial(avreid.adapt_test, methods=method, overrides=["stream.orders=2"])
+        yield (
+            f"adapt-test {method}, 100 and 1,000 people",
+            *(partial(test, run, None, folder / f"{method}-{n}") for n, run in runs.items()),
+        )
+
+
+def _feature_data(folder: Path, count: int) -> Path:
+    """Five segments a person, of which three enrol."""
+    rng, manifest = np.random.default_rng(count), folder / f"{count}.csv"
+    with csv_rows(manifest, ("path", "person", "audio_features", "video_features")) as write_row:
+        for person in range(count):
+            names = [f"{count}-{person}-{size}.npz" for size in (192, 128)]
+            for name, size in zip(names, (192, 128), strict=True):
+                np.savez(
+                    folder / name,
+                    features=rng.normal(size=size) + rng.normal(size=(5, size)),
+                    times=5.0 * np.arange(5),
+                )
+            write_row((f"{person}.mp4", person, *names))
+    return manifest
+
+
+def _measure(work: Work) -> tuple[float, float]:
+    """Seconds, and peak resident megabytes on Linux."""
+    start = time.perf_counter()
+    work()
+    return time.perf_counter() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+
+
+def main(*parts: str) -> None:
+    # A fork server starts small, where a plain child would inherit this process's peak memory.
+    context = multiprocessing.get_context("forkserver")
+    for part in (length, files, stream, people):
+        if parts and part.__name__ not in parts:
+            continue
+        with (
+            tempfile.TemporaryDirectory() as folder,
+            ProcessPoolExecutor(1, context, max_tasks_per_child=1) as pool,
+        ):
+            for label, *works in part(Path(folder)):
+                (short, small), (long, large) = pool.map(_measure, works)
+                print(
+                    f"{label}: {short:.1f} and {long:.1f} s ({long / short:.1f}x); {small:.0f} and"
+                    f" {large:.0f} MB",
+                    flush=True,
+                )
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,176 @@
+"""Speed beside the baselines, in one run: python -m tools.speed CORPUS MODELS WORK [PART]...
+
+PART is adaptation, extraction or startup; the default is all. WORK keeps the 1080p footage.
+"""
+
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from statistics import median
+from typing import Any, TypeVar
+
+import torch
+
+import avreid
+from avreid.adaptation.adapter import Adapter
+from avreid.adaptation.protocols import Setup
+from avreid.adaptation.views import make_setup
+from avreid.config import Settings, load_settings
+from avreid.config.schema import Stream
+from avreid.data.discovery import find_recordings
+from avreid.data.segments import Segment
+from avreid.evaluation.exam import Exam
+from avreid.evaluation.trial import run_trial
+from avreid.features.protocols import Rows
+from avreid.features.store import FeatureStore
+from avreid.features.survey import survey
+from avreid.modality import Pair, each
+from avreid.models.enrolment import Enrolment
+from avreid.models.training import train_classifiers
+from tools import baselines, footage
+
+T = TypeVar("T")
+
+PRESETS = {"paper": "paper", "stand-ins": "configs/local-onnx.yaml"}
+CLIP_SECONDS = 35
+
+
+def timed(work: Callable[[], T]) -> tuple[float, T]:
+    start = time.perf_counter()
+    result = work()
+    return time.perf_counter() - start, result
+
+
+def adaptation(corpus: Path, models: Path, work: Path) -> None:
+    for name, preset in PRESETS.items():
+        settings = load_settings([preset, "configs/qm-gopro.yaml"], {"models.dir": models})
+        segments, _ = survey(find_recordings(corpus, settings.data), settings)
+        store = FeatureStore(settings)
+        first = [s for s in segments if (s.condition, s.split) == ("C1", "enrol")]
+        tests = [s for s in segments if (s.condition, s.split) == ("C2", "test")]
+        enrolment, features = Enrolment(first, store.load(first)), store.load(tests)
+        setup = make_setup(train_classifiers(enrolment, settings), enrolment, settings)
+        for orders in (20, 1):
+            build = partial(
+                Exam.build, setup, enrolment.people, tests, features, Stream(orders=orders)
+            )
+            exam = build()
+            streams = [_plain_stream(exam, order) for order in range(orders)]
+            plain = partial(_all_orders, setup.models, streams)
+            slow, expected = timed(plain)
+            fast = median(timed(partial(_through_lightning, setup, build))[0] for _ in range(3))
+            adapter = Adapter.build("kld", setup, orders)
+            got = [
+                torch.stack(adapter.step(o).prediction.posteriors)
+                for o in exam.observations(slice(None))
+            ]
+            error = (torch.stack(got).permute(2, 0, 1, 3) - expected).abs().max()
+            rows = exam.views.video.rows.shape[1]
+            print(
+                f"kld, {name}, {orders} orders, {rows} rows: A {slow:.2f} s, avreid {fast:.2f} s,"
+                f" {slow / fast:.1f}x; posteriors within {error:.1e}"
+            )
+
+
+def _through_lightning(setup: Setup, build: Callable[[], Exam]) -> None:
+    """Includes the frozen posteriors and the recording of results."""
+    run_trial("kld", setup, build())
+
+
+def _all_orders(models: Any, streams: list[list[Pair[torch.Tensor]]]) -> torch.Tensor:
+    return torch.stack([baselines.autograd_kld(models, stream) for stream in streams])
+
+
+def _plain_stream(exam: Exam, order: int) -> list[Pair[torch.Tensor]]:
+    observations = exam.observations(slice(order, order + 1))
+    return [Pair(*(view.rows[0, view.weights[0] > 0] for view in views)) for views in observations]
+
+
+def extraction(corpus: Path, models: Path, work: Path) -> None:
+    data = work / "footage"
+    clips = [
+        footage.enlarge(p, data / p.stem / "clip.mp4", CLIP_SECONDS)
+        for p in sorted(corpus.glob("C1/*.mp4"))
+    ]
+    bare, _ = timed(lambda: [baselines.bare_decoding(clip) for clip in clips])
+    print(f"C: {bare:.1f} s for {len(clips) * CLIP_SECONDS} s of footage")
+    for name, preset in PRESETS.items():
+        with tempfile.TemporaryDirectory() as cache:
+            changes = {"models.dir": models, "video.fps": 5, "cache.dir": cache}
+            extract = partial(avreid.extract, data, config=preset, overrides=changes)
+            (ours, _), (again, _) = timed(extract), timed(extract)
+            settings = load_settings(preset, changes)
+            segments, _ = survey(find_recordings(data, settings.data), settings)
+            plain, plain_features = timed(partial(_plain_features, clips, segments, settings))
+            print(
+                f"{name}: avreid {ours:.1f} s, {ours / bare:.2f}x C; B {plain:.1f} s,"
+                f" {plain / ours:.1f}x avreid; cached {again:.2f} s"
+            )
+            for label, features in (
+                ("avreid", FeatureStore(settings).load(segments)),
+                ("B", plain_features),
+            ):
+                print(
+                    f"  accuracy of base with {label}'s features:"
+                    f" {_accuracy(segments, features, settings)}"
+                )
+
+
+def _plain_features(
+    clips: list[Path], segments: list[Segment], settings: Settings
+) -> Pair[list[Rows]]:
+    parts = [
+        baselines.opencv_extraction(
+            clip, [(s.start, s.end) for s in segments if s.recording.path == clip], settings
+        )
+        for clip in clips
+    ]
+    return each(lambda modality: [rows for part in parts for rows in part.of(modality)])
+
+
+def _accuracy(segments: list[Segment], features: Pair[list[Rows]], settings: Settings) -> str:
+    everything = Enrolment(segments, features)
+    enrolment, tests = (
+        everything.select([i for i, s in enumerate(segments) if s.split == split])
+        for split in ("enrol", "test")
+    )
+    setup = make_setup(train_classifiers(enrolment, settings), enrolment, settings)
+    exam = Exam.build(setup, enrolment.people, tests.segments, tests.features, Stream(orders=1))
+    audio, video, fused = 100 * (
+        run_trial("base", setup, exam).stream.predicted == exam.truth
+    ).mean((1, 2))
+    return (
+        f"audio {audio:.1f}, video {video:.1f}, fused {fused:.1f}, over {len(tests.segments)}"
+        " segments"
+    )
+
+
+def startup(corpus: Path, models: Path, work: Path) -> None:
+    def seconds(*words: str) -> float:
+        run = partial(subprocess.run, [sys.executable, *words], capture_output=True)
+        return median(timed(run)[0] for _ in range(5))
+
+    reference = seconds("-c", "import torch")
+    print(f"import torch: {reference:.2f} s")
+    for words in (
+        ["--help"],
+        ["fit", "--nope"],
+        ["fit", ".", "video.fps=-1"],
+        ["adapt-test", ".", "--method", "x"],
+    ):
+        own = seconds("-m", "avreid", *words)
+        print(f"avreid {' '.join(words)}: {own:.2f} s, {own / reference:.2f} of that")
+
+
+def main(corpus: str, models: str, work: str, *parts: str) -> None:
+    for part in (adaptation, extraction, startup):
+        if not parts or part.__name__ in parts:
+            part(Path(corpus).resolve(), Path(models).resolve(), Path(work).resolve())
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

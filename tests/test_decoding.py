@@ -237,6 +237,13 @@ def test_a_truncated_file_is_named(tmp_path, name, options):
         measure_duration(path)
 
 
+def test_files_joined_end_to_end_are_not_silently_halved(tmp_path):
+    path = write_media(tmp_path / "a.mts", IMAGES)
+    path.write_bytes(2 * path.read_bytes())
+    with pytest.raises(MediaError, match=r"clock runs backwards after 4\.0 s"):
+        measure_duration(path)
+
+
 def test_damage_inside_the_pictures_is_named(tmp_path):
     rng = np.random.default_rng(0)
     path = write_media(tmp_path / "a.mp4", list(rng.integers(0, 255, (50, 64, 64, 3), np.uint8)))

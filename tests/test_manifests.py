@@ -56,6 +56,7 @@ def test_manifests_as_people_save_them(tmp_path, content):
         ("path,person\n", "lists no recordings"),
         ("path,person\na.mp4,x\nb.mp4,", "row 3: the person is empty"),
         ('path,person,start\na.mp4,x,"1,234"', "row 2: start 1,234 is ambiguous"),
+        ("path;person;start;end\na.mp4;x;0,5;1.234", "row 2: end 1.234 is ambiguous"),
         ("path,person,start\na.mp4,x,1,5", "row 2: more cells than the header"),
         ("path,person,start\na.mp4,x,nan", "row 2: start 'nan' is not a number"),
         ("path,person,start\na.mp4,x,1:75", "row 2: start '1:75' is not a number"),
@@ -73,6 +74,13 @@ def test_manifests_as_people_save_them(tmp_path, content):
 def test_an_ambiguous_manifest_names_the_row_and_the_cause(tmp_path, content, message):
     with pytest.raises(DataError, match=message):
         read(tmp_path, content)
+
+
+@pytest.mark.parametrize(
+    "number", ["1,234.25", "1.234,25", "1\u00a0234,25", "20:34,25", "1234.25 s"]
+)
+def test_numbers_as_spreadsheets_format_them(tmp_path, number):
+    assert read(tmp_path, f"path;person;start\na.mp4;x;{number}")[0].start == 1234.25
 
 
 def test_limits(tmp_path):

@@ -1,5 +1,6 @@
 """Messages, progress bars and tables. Users' text is never read as markup or control codes."""
 
+import io
 import logging
 import re
 import sys
@@ -30,6 +31,9 @@ class _Notes(logging.Handler):
 
 def install() -> None:
     """Show the library's notes and progress."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A name that the terminal cannot show must not end the command.
+        sys.stdout.reconfigure(errors="backslashreplace")
     log.handlers = [_Notes()]
     log.setLevel(logging.INFO)
     log.propagate = False

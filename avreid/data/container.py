@@ -80,15 +80,7 @@ def measure_duration(path: Path) -> float:
             if not video.codec_context:
                 raise MediaError(f"{path}: its video codec cannot be decoded")
             check_frame_size(path, video.width, video.height)
-        ticks: dict[int, int] = {}
-        for packet in container.demux(streams):
-            if (stamp := packet.dts if packet.pts is None else packet.pts) is not None:
-                end = stamp + (packet.duration or 0)
-                ticks[packet.stream_index] = max(end, ticks.get(packet.stream_index, end))
-        ends = [
-            float(ticks[s.index] * s.time_base) for s in streams if s.index in ticks and s.time_base
-        ]
-        duration = max(ends, default=0.0) - origin(container)
+        duration = _last_time(path, container, streams) - origin(container)
         stated = _stated_duration(path, container, streams)
     if duration < stated - _SHORTFALL_SECONDS:
         raise MediaError(
@@ -99,6 +91,24 @@ def measure_duration(path: Path) -> float:
     if duration > MAX_SECONDS:
         raise MediaError(f"{path}: its timestamps span over the limit of 14 days")
     return duration
+
+
+def _last_time(path: Path, container: InputContainer, streams: list[Stream]) -> float:
+    ticks = {stream.index: float(stream.time_base or 0) for stream in streams}
+    ends: dict[int, float] = {}
+    for packet in container.demux(streams):
+        if (stamp := packet.dts if packet.pts is None else packet.pts) is None:
+            continue
+        index = packet.stream_index
+        end = (stamp + (packet.duration or 0)) * ticks[index]
+        if packet.is_keyframe and end < ends.get(index, end) - _SHORTFALL_SECONDS:
+            # Everything after the jump would be silently left out.
+            raise MediaError(
+                f"{path}: its clock runs backwards after {ends[index] - origin(container):.1f} s, "
+                "as in files joined end to end; mend it with ffmpeg -i IN -c copy OUT.mkv"
+            )
+        ends[index] = max(end, ends.get(index, end))
+    return max(ends.values(), default=0.0)
 
 
 def _stated_duration(path: Path, container: InputContainer, streams: list[Stream]) -> float:

@@ -4,6 +4,7 @@ import csv
 import io
 import math
 import re
+import unicodedata
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
@@ -23,7 +24,7 @@ class Row:
 
     number: int
     cells: dict[str, str]
-    delimiter: str
+    decimal_comma: bool
 
     def text(self, column: str) -> str:
         return self.cells.get(column, "")
@@ -45,12 +46,16 @@ class Row:
         return value
 
     def _decimal(self, column: str, text: str) -> float:
-        # Semicolon files come from places where the comma is the decimal mark.
-        if self.delimiter != ";" and re.fullmatch(r"[1-9]\d{0,2},\d{3}", text):
-            readings = f"{text.replace(',', '.')} or {text.replace(',', '')}"
+        # A lone mark before three digits groups thousands, unless it is this file's decimal mark.
+        if re.fullmatch(rf"[1-9]\d{{0,2}}[{'.' if self.decimal_comma else ','}]\d{{3}}", text):
+            whole, fraction = re.split("[.,]", text)
+            readings = f"{whole}{fraction}, or {whole}.{fraction}0"
             raise DataError(f"{column} {text} is ambiguous; write {readings}")
+        digits = unicodedata.normalize("NFKC", text)
+        if grouped := re.fullmatch(r"(\d{1,3}(?:([ ',.])\d{3})+)((?!\2)[.,]\d+)", digits):
+            digits = grouped[1].replace(grouped[2], "") + grouped[3]
         try:
-            value = float(text.replace(",", "."))
+            value = float(digits.replace(",", "."))
         except ValueError:
             value = math.nan
         if not math.isfinite(value):
@@ -68,6 +73,7 @@ def read_table(path: Path, required: Sequence[str]) -> Iterator[Row]:
         raise DataError(f"{path} is over the limit of {MAX_ROWS:,} rows.")
     delimiter, header_row, header = _find_header(path, text, required)
     number = header_row
+    decimal_comma = delimiter == ";" and bool(re.search(r"\d,\d", text))
     try:
         for number, cells in islice(enumerate(_reader(text, delimiter), 1), header_row, None):
             cells = [cell.strip() for cell in cells]
@@ -82,7 +88,7 @@ def read_table(path: Path, required: Sequence[str]) -> Iterator[Row]:
                 raise DataError(
                     f"{path}, row {number}: a quote opens here and swallows later rows."
                 )
-            yield Row(number, dict(zip(header, cells, strict=False)), delimiter)
+            yield Row(number, dict(zip(header, cells, strict=False)), decimal_comma)
     except csv.Error as error:
         raise DataError(f"{path}, row {number + 1}: {error}.") from error
 

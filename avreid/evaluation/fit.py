@@ -3,8 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from pathlib import Path
-
-from lightning.pytorch.loggers import Logger
+from typing import TYPE_CHECKING
 
 from avreid.config import Config, Overrides, Settings, load_settings
 from avreid.data.discovery import find_recordings, natural_order
@@ -17,10 +16,12 @@ from avreid.features.survey import Faults, survey
 from avreid.modality import MODALITIES
 from avreid.models.enrolment import Enrolment, require_two_people
 from avreid.models.run import Run
-from avreid.models.training import train_classifiers
 from avreid.outputs import RUN_FOLDER, StrPath, write_provenance
 from avreid.progress import log
 from avreid.registry import check_names
+
+if TYPE_CHECKING:
+    from lightning.pytorch.loggers import Logger
 
 
 def fit(
@@ -73,9 +74,12 @@ def train_run(
     store: FeatureStore,
     recordings: Sequence[Recording] = (),
     segments: Sequence[Segment] = (),
-    logger: Logger | None = None,
+    logger: "Logger | None" = None,
 ) -> Run:
     """A run that remembers `recordings` as its data. Nothing is written yet."""
+    # Lightning takes seconds to import, and faults in the data should not wait for it.
+    from avreid.models.training import train_classifiers
+
     digests: defaultdict[str, set[str]] = defaultdict(set)
     for segment in segments:
         digests[segment.person].update(filter(None, segment.contents))

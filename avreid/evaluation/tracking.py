@@ -4,27 +4,30 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
-from lightning.pytorch.loggers import WandbLogger
 
 from avreid.config import Settings
 from avreid.errors import SettingsError
 from avreid.evaluation.recorder import OUTPUTS
 from avreid.outputs import versions
 
+if TYPE_CHECKING:
+    from lightning.pytorch.loggers import WandbLogger
+
 # Tables with these columns name people.
 _NAME_COLUMNS = {"person", "answer"}
 
 
 @contextmanager
-def open_logger(settings: Settings, job: str, folder: Path) -> Iterator[WandbLogger | None]:
+def open_logger(settings: Settings, job: str, folder: Path) -> Iterator["WandbLogger | None"]:
     """A logger whose files go in `folder`, or None."""
     if settings.wandb.mode == "disabled":
         yield None
         return
     import wandb
+    from lightning.pytorch.loggers import WandbLogger
 
     # By default W&B records the command line, the working folder, the host, git and the console,
     # all of which hold paths and names.
@@ -87,7 +90,7 @@ def _numbers_only(options: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def log_results(
-    logger: WandbLogger | None, tables: Mapping[str, pd.DataFrame], settings: Settings
+    logger: "WandbLogger | None", tables: Mapping[str, pd.DataFrame], settings: Settings
 ) -> None:
     """Every table, each cell's mean accuracies, and the curves of accuracy and rho."""
     if logger is None:

@@ -1,15 +1,27 @@
-"""Deciding whether a segment shows an enrolled person at all, and whether to learn from it."""
+"""Deciding whether a segment shows an enrolled person at all, and whether to learn from it.
+
+docs/strangers.md explains the rules.
+"""
 
 from dataclasses import dataclass
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from avreid.adaptation.adapter import Adapter, Step
+from avreid.adaptation.impostors import Impostors, threshold
 from avreid.adaptation.protocols import NOBODY, Observation, Prediction
-from avreid.modality import Pair, each
+from avreid.adaptation.reliability import Assessment, Reliability
+from avreid.modality import Modality, Pair, each
 from avreid.models.tensors import State, join, part
+
+_TRUSTED = 0.5
+# However lax the user is about naming, a conflict takes two confident answers.
+_CONFIDENT_FALSE_ALARM = 0.05
+# A trusted modality that scores a person below this is probably of somebody else.
+_SUPPORT = 1.0
+# Whoever looks like an enrolled person tends to sound like them too, if only by sex and age.
+_CORRELATION = 0.3
 
 
 @dataclass(frozen=True)
@@ -27,29 +39,100 @@ class Verdict:
 
 
 class GatedAdapter:
-    """A method behind the stranger and conflict gates."""
+    """A method behind the stranger and conflict gates.
+
+    The method proposes a person, and enrolment vouches for them or not. What the method has
+    learned never vouches, or a stranger who slipped through once would do so ever after.
+    """
 
     def __init__(self, adapter: Adapter) -> None:
-        self.adapter = adapter
+        self.adapter, setup = adapter, adapter.setup
+        self._reliability = Reliability(setup)
+        self._impostors = each(lambda m: Impostors(setup, m, self._reliability.spaces.of(m)))
+        false_alarm = setup.settings.identify.false_alarm
+        self._to_name = threshold(false_alarm, setup.people)
+        self._to_conflict = threshold(min(false_alarm, _CONFIDENT_FALSE_ALARM), setup.people)
+        self._reliability.reset(1)
 
     def reset(self, streams: int) -> None:
         self.adapter.reset(streams)
+        self._reliability.reset(streams)
 
     def predict(self, observation: Observation) -> tuple[Prediction, Verdict]:
         """Changes nothing."""
         prediction = self.adapter.predict(observation)
-        confidence, best = prediction.fused.max(1)
-        candidate = best.masked_fill(confidence == 0, NOBODY)
-        own = each(lambda m: prediction.posteriors.of(m).argmax(1).masked_fill(~observation.of(m).present, NOBODY))
-        named = candidate >= 0
-        return prediction, Verdict(candidate, confidence, candidate, confidence, *own, named & False, Pair(named, named))
+        return prediction, self._judge(prediction, self._assess(observation))
 
     def step(self, observation: Observation) -> tuple[Step, Verdict]:
-        prediction, verdict = self.predict(observation)
-        return Step(prediction, self.adapter.learn(observation, prediction, verdict.may_learn)), verdict
+        prediction, assessments = self.adapter.predict(observation), self._assess(observation)
+        verdict = self._judge(prediction, assessments)
+        lessons = self.adapter.learn(observation, prediction, verdict.may_learn)
+        self._reliability.remember(assessments, verdict.may_learn, verdict.candidate)
+        return Step(prediction, lessons), verdict
 
     def state_dict(self) -> State:
-        return join({"method": self.adapter.state_dict()})
+        return join({"method": self.adapter.state_dict(), "gate": self._reliability.state_dict()})
 
     def load_state_dict(self, state: State) -> None:
         self.adapter.load_state_dict(part(state, "method"))
+        device = self.adapter.setup.settings.device
+        self._reliability.load_state_dict({k: v.to(device) for k, v in part(state, "gate").items()})
+
+    def _assess(self, observation: Observation) -> Pair[Assessment]:
+        # The adapter was built for some number of streams, which only its first segment shows.
+        if (streams := len(observation.audio.present)) != len(self._reliability.slots.people):
+            self._reliability.reset(streams)
+        return self._reliability.assess(observation)
+
+    def _judge(self, prediction: Prediction, assessments: Pair[Assessment]) -> Verdict:
+        def scores(people: Pair[Tensor]) -> Pair[Tensor]:
+            return each(lambda m: self._score(m, assessments.of(m), people.of(m)))
+
+        trusted = each(lambda m: assessments.of(m).present & (assessments.of(m).trust > _TRUSTED))
+        favourites = each(lambda modality: prediction.posteriors.of(modality).argmax(1))
+        alone = scores(favourites)
+        sure = each(lambda m: trusted.of(m) & (alone.of(m) > self._to_conflict))
+        conflict = sure.audio & sure.video & (favourites.audio != favourites.video)
+
+        belief = torch.where(conflict[:, None], prediction.video, prediction.fused)
+        probability, candidate = belief.max(1)
+        support = scores(Pair(candidate, candidate))
+        speaks = each(
+            lambda m: assessments.of(m).present & self._reliability.spaces.of(m).knows[candidate]
+        )
+        score = torch.where(conflict, alone.video, self._pool(support, speaks, assessments))
+        named = (probability > 0) & (score > self._to_name)
+
+        doubts = each(lambda m: trusted.of(m) & speaks.of(m) & (support.of(m) < _SUPPORT))
+        learns = named & ~conflict & ~((doubts.audio | doubts.video) & (self._to_name > -torch.inf))
+
+        def by_itself(modality: Modality) -> Tensor:
+            credible = trusted.of(modality) | (named & (favourites.of(modality) == candidate))
+            passes = assessments.of(modality).present & (alone.of(modality) > self._to_name)
+            return favourites.of(modality).masked_fill(~(credible & passes), NOBODY)
+
+        return Verdict(
+            candidate=candidate.masked_fill(probability == 0, NOBODY),
+            score=score,
+            person=candidate.masked_fill(~named, NOBODY),
+            confidence=(probability * torch.special.ndtr(score) ** belief.shape[1]).clamp(0, 1),
+            heard=by_itself("audio"),
+            seen=by_itself("video"),
+            conflict=conflict,
+            may_learn=each(lambda modality: learns & speaks.of(modality)),
+        )
+
+    def _score(self, modality: Modality, own: Assessment, person: Tensor) -> Tensor:
+        """One modality's score (streams,) for `person` (streams,)."""
+        cosines = self._reliability.cosines_apart(modality, own, person)
+        return self._impostors.of(modality).scores(cosines)
+
+    def _pool(
+        self, scores: Pair[Tensor], speaks: Pair[Tensor], assessments: Pair[Assessment]
+    ) -> Tensor:
+        """A weighted sum (streams,) that is standard normal for strangers, as its terms are."""
+        audio, video = each(
+            lambda m: speaks.of(m) * assessments.of(m).trust * self._impostors.of(m).separation
+        )
+        variance = audio.square() + video.square() + 2 * _CORRELATION * audio * video
+        return (audio * scores.audio + video * scores.video) / variance.sqrt().clamp(min=1e-6)

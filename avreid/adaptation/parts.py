@@ -1,5 +1,6 @@
 """Rho functions and fusions as methods use them: built from settings, and checked."""
 
+import inspect
 from typing import Any
 
 import torch
@@ -85,7 +86,7 @@ class RhoPart(_Part):
             torch.where(p.sum(1, keepdim=True) > 0, p, 1 / p.shape[1]) for p in given
         )
         with self._plugin.blamed():
-            rho: Tensor = self._instance(RhoInput(modality, teacher, learner, frozen))
+            rho: Tensor = self._instance(RhoInput(modality, teacher, learner, frozen, observation))
         self._plugin.require(
             isinstance(rho, Tensor) and rho.shape == teacher.shape[:1],
             "must return a tensor with one value per stream",
@@ -99,14 +100,17 @@ class RhoPart(_Part):
 class FusionPart(_Part):
     def __init__(self, setup: Setup, name: str | None = None) -> None:
         super().__init__("fusion", name or setup.settings.adapt.fusion, setup)
+        with self._plugin.blamed():
+            self._sees_features = "observation" in inspect.signature(self._instance).parameters
 
     def __call__(
         self, observation: Observation, posteriors: Pair[Tensor], workings: Any = None
     ) -> Prediction:
         """The whole prediction. An absent modality does not vote."""
         audio, video = posteriors
+        extras = {"observation": observation} if self._sees_features else {}
         with self._plugin.blamed():
-            fused = self._instance(*map(neutral_fill, posteriors, self._knows))
+            fused = self._instance(*map(neutral_fill, posteriors, self._knows), **extras)
         check_posterior(self._plugin, fused, audio.shape)
         both = observation.audio.present & observation.video.present
         return Prediction(audio, video, torch.where(both[:, None], fused, audio + video), workings)

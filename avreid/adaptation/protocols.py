@@ -145,6 +145,7 @@ class RhoInput:
     teacher: Tensor
     learner: Tensor
     frozen: Tensor
+    observation: Observation | None = None  # for a rho that judges the features too
 
 
 class Rho(Protocol):
@@ -154,7 +155,10 @@ class Rho(Protocol):
 
 class Fusion(Protocol):
     def __call__(self, audio: Tensor, video: Tensor) -> Tensor:
-        """Two posteriors (streams, people) to one. Changes nothing."""
+        """Two posteriors (streams, people) to one. Changes nothing.
+
+        A fusion that names a further parameter `observation` is handed the current one.
+        """
 
 
 class Stateful(Protocol):

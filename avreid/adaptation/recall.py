@@ -12,16 +12,16 @@ from avreid.adaptation.space import Space
 from avreid.modality import Pair, each
 
 _ROUNDS = 3
-_RIDGE = 0.11
-_LOGITS_PER_LABEL = 14.0
+_RIDGE = 0.15
+_LOGITS_PER_LABEL = 12.0
 # A modality's errors repeat among look-alikes, so its own belief counts for less in its labels.
-_OWN_SAY, _TEACHERS_SAY = 0.42, 0.78
+_OWN_SAY, _TEACHERS_SAY = 0.37, 0.7
 # Even odds that are mixed into the teacher's belief, since a voice may not be the face's.
-_TEACHERS_DOUBT = 0.18
+_TEACHERS_DOUBT = 0.22
 # Labels are regressed less this share of what enrolment said, which is not to count twice.
 _ALREADY_COUNTED = 0.6
 # Without it, a newcomer would go to whoever has been seen, as everyone is a little alike.
-_COST_OF_BEING_SEEN = 0.5
+_COST_OF_BEING_SEEN, _SIGHTINGS_TO_BE_SEEN = 0.65, 2.5
 
 
 @dataclass(frozen=True)
@@ -91,4 +91,6 @@ def _labels(spaces: Pair[Space], logits: Pair[Tensor]) -> Pair[Tensor]:
 
 def _logits(regressed: Tensor, sightings: Tensor) -> Tensor:
     """`sightings` counts each person's past segments, weighted by likeness."""
-    return _LOGITS_PER_LABEL * (regressed + _COST_OF_BEING_SEEN * torch.expm1(-sightings))
+    return _LOGITS_PER_LABEL * (
+        regressed + _COST_OF_BEING_SEEN * torch.expm1(-sightings / _SIGHTINGS_TO_BE_SEEN)
+    )

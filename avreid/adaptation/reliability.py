@@ -10,7 +10,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from avreid.adaptation.protocols import NOBODY, Observation, Setup, View
+from avreid.adaptation.protocols import Observation, Setup, View
 from avreid.adaptation.slots import Slots
 from avreid.adaptation.space import Space
 from avreid.modality import MODALITIES, Modality, Pair, each
@@ -20,15 +20,15 @@ CAPACITY = 128
 LOGITS_PER_COSINE = 12.0
 # The trained classifier is the better judge near its training data, and a confident fool far away.
 _CLASSIFIER_WEIGHT, _CLASSIFIER_DECAY, _CLASSIFIER_FLOOR = 1.5, 3.0, 0.01
-_LOG_ODDS_WHEN_MATCHED, _LOG_ODDS_PER_MISMATCH = 3.5, 4.0
+_LOG_ODDS_WHEN_MATCHED, _LOG_ODDS_PER_MISMATCH = 4.2, 4.2
 # A person's mean of a few segments is partly noise, so only this much of it recurs.
-_RECURRING = 0.5
+_RECURRING = 0.55
 _UNSHIFTED_COUNT = 0.1
-_BANDWIDTH = 1.35
-_AGREEMENT_WEIGHT = 4.0
+_BANDWIDTH = 2.0
+_AGREEMENT_WEIGHT = 6.0
 # How often a voice is taken not to be the face's. It caps what one disagreement can cost.
 _MISPAIRED = 0.1
-_UNBIASED_COUNT = 1.5
+_UNBIASED_COUNT = 1.0
 
 
 @dataclass(frozen=True)
@@ -37,12 +37,13 @@ class Assessment:
 
     present: Tensor  # (streams,) bool
     point: Tensor  # (streams, dim), in its `Space`
-    unshifted: Tensor  # (streams, dim): the point less the shift of its condition
     offset: Tensor  # (streams, dim): the point less what its likely person explains
     heading: Tensor  # (streams, dim): the way in which it leaves enrolment, of unit length
+    weights: Tensor  # (streams, slots): how far each past segment speaks for its condition
     likeness: Tensor  # (streams, slots): to each past segment, 0 to 1
     logits: Tensor  # (streams, people): what enrolment says, if it still holds
     habit: Tensor  # (streams, people): the mean of such posteriors in this condition
+    mismatch: Tensor  # (streams,): 0 if it lies where enrolment expects, more if farther
     prior: Tensor  # (streams,): the chance that enrolment holds, from distance alone
     trust: Tensor  # (streams,): the same, given past agreement too
 
@@ -90,6 +91,22 @@ class Reliability:
         """Changes nothing."""
         return each(lambda modality: self._assess(modality, observation.of(modality)))
 
+    def fuse(self, logits: Pair[Tensor]) -> Tensor:
+        """Both modalities' logits (streams, people) to those of their product."""
+        audio, video = map(Space.log_posterior, self.spaces, logits)
+        return audio + video
+
+    def cosines_apart(self, modality: Modality, own: Assessment, person: Tensor) -> Tensor:
+        """The cosine (streams,) to `person` (streams,), less a shift that only others have shown.
+
+        A stranger who was once taken for that person then cannot pass their own looks off as it.
+        """
+        used = self.slots.used
+        weights = own.weights * (self.slots.people[:, :used] != person[:, None])
+        shift = _shift(own.offset, weights, self.past.of(modality).offset[:, :used])
+        cosines = self.spaces.of(modality).whitened_cosines(own.point - shift)
+        return cosines.gather(1, person[:, None])[:, 0]
+
     def remember(
         self, assessments: Pair[Assessment], may_learn: Pair[Tensor], person: Tensor
     ) -> tuple[Tensor, Tensor]:
@@ -100,8 +117,7 @@ class Reliability:
         kept = each(lambda modality: may_learn.of(modality) & assessments.of(modality).present)
         both = assessments.audio.present & assessments.video.present
         streams = (kept.audio | kept.video).nonzero()[:, 0]
-        # Segments without a teacher share one group, so they cannot crowd out those with one.
-        slots = self.slots.claim(streams, person.masked_fill(~both, NOBODY)[streams])
+        slots = self.slots.claim(streams, person[streams], both[streams])
         posteriors = each(lambda m: self.spaces.of(m).log_posterior(assessments.of(m).logits).exp())
         for modality in MODALITIES:
             own, past = assessments.of(modality), self.past.of(modality)
@@ -147,7 +163,7 @@ class Reliability:
         first_look = _prior(mismatch)[:, None] * (
             LOGITS_PER_COSINE * space.cosines(point) + classifier
         )
-        expected = space.model.mask(first_look).softmax(1) @ space.means
+        expected = space.mask(first_look).softmax(1) @ space.means
 
         # A past segment speaks for this one's condition if it left enrolment the same way. A crowd
         # of look-alikes is mostly one person, and shares one voice.
@@ -155,19 +171,20 @@ class Reliability:
         crowding = past.likeness[:, :, :used].sum(2).clamp(min=1)
         weights = (past.heading * heading[:, None]).sum(2).clamp(min=0) / crowding
 
-        shift = _weighted_mean(weights, past.offset, 0.0, _UNSHIFTED_COUNT)
-        unshifted = point - shift if self._unshift else point
+        offset = point - _RECURRING * expected
+        unshifted = point - _shift(offset, weights, past.offset) if self._unshift else point
         prior = _prior((mismatch + _mismatch(space.nearest(unshifted)[0], space)) / 2)
         distances = (past.point - point[:, None]).square().sum(2)
         return Assessment(
             present=view.present,
             point=point,
-            unshifted=unshifted,
-            offset=point - _RECURRING * expected,
+            offset=offset,
             heading=heading,
+            weights=weights,
             likeness=(-distances / _BANDWIDTH).exp() * past.kept,
             logits=LOGITS_PER_COSINE * space.cosines(unshifted) + classifier,
             habit=_weighted_mean(weights, past.posterior, 1 / len(space.knows), _UNBIASED_COUNT),
+            mismatch=mismatch,
             prior=prior,
             trust=_given_agreement(prior, weights, past),
         )
@@ -193,6 +210,13 @@ def _classifier_logits(view: View, space: Space, mismatch: Tensor) -> Tensor:
     centred = logits - logits.sum(1, keepdim=True) / space.knows.sum().clamp(min=1)
     weight = _CLASSIFIER_WEIGHT * (-_CLASSIFIER_DECAY * mismatch).exp()
     return centred * space.knows * weight[:, None]
+
+
+def _shift(offset: Tensor, weights: Tensor, offsets: Tensor) -> Tensor:
+    """The weighted mean of past `offsets` (streams, slots, dim), as far as `offset` shares it."""
+    shift = _weighted_mean(weights, offsets, 0.0, _UNSHIFTED_COUNT)
+    share = (offset * shift).sum(1) / shift.square().sum(1).clamp(min=1e-6)
+    return share.clamp(0, 1)[:, None] * shift
 
 
 def _given_agreement(prior: Tensor, weights: Tensor, past: Past) -> Tensor:

@@ -21,11 +21,14 @@ _RIDGE = 0.3
 class Space:
     """Enrolment segments have mean 0 and mean square length 1 here."""
 
-    def __init__(self, setup: Setup, modality: Modality) -> None:
-        view, labels = setup.enrolled.of(modality).view, setup.enrolled.of(modality).labels
-        self.model = setup.models.of(modality)
-        self.knows = self.model.knows
+    def __init__(self, setup: Setup, modality: Modality, without: Tensor | None = None) -> None:
+        """`without` (people,) marks those who are to be treated as never enrolled."""
+        enrolled, self.knows = setup.enrolled.of(modality), setup.models.of(modality).knows
+        view, labels = enrolled.view, enrolled.labels
         self._are_counts = bool((view.rows >= 0).all())
+        if without is not None:
+            self.knows = self.knows & ~without
+            view, labels = view.take(~without[labels]), labels[~without[labels]]
         rows = self._even_out(view.rows)
         vectors = view.average(rows)
         counts = setup.zeros(setup.people).index_add_(0, labels, vectors.new_ones(len(labels)))
@@ -43,8 +46,9 @@ class Space:
         # The square distance to expect between a new segment and its person's estimated mean.
         self.noise = variance * (1 + known / max(1, len(labels)))
         deviations = (rows - means[labels, None]) / self.scale * view.weights[..., None].sqrt()
-        # (people, dim), of unit length
-        self.directions = F.normalize(_discount(self.means, deviations[view.weights > 0]))
+        self._axes, self._removed = _variation(deviations[view.weights > 0])
+        self._whitened_means = F.normalize(self._whiten(self.means))
+        self._discriminants = F.normalize(self._whiten(self._whitened_means))
 
     def place(self, view: View) -> Tensor:
         """The segments as points (streams, dim); zeros where absent."""
@@ -52,37 +56,43 @@ class Space:
         return (vectors - self.centre) / self.scale * view.present[:, None]
 
     def cosines(self, points: Tensor) -> Tensor:
-        """Points (streams, dim) against every person's direction, (streams, people)."""
-        return F.normalize(points) @ self.directions.T
+        """Points (streams, dim) against every person's linear discriminant, (streams, people)."""
+        return F.normalize(points) @ self._discriminants.T
+
+    def whitened_cosines(self, points: Tensor) -> Tensor:
+        """As `cosines`, but the ways in which one person varies do not count towards a point's
+        length. That tells strangers apart better."""
+        return F.normalize(self._whiten(points)) @ self._whitened_means.T
 
     def nearest(self, points: Tensor) -> tuple[Tensor, Tensor]:
         """The square distance to the closest person's mean, and that person, both (streams,)."""
         distances = self.means.square().sum(1) - 2 * points @ self.means.T
-        person = distances.masked_fill(~self.knows, torch.finfo(points.dtype).max).argmin(1)
+        person = self.mask(-distances).argmax(1)
         return (points - self.means[person]).square().sum(1), person
+
+    def mask(self, logits: Tensor) -> Tensor:
+        """Rule out, in logits (..., people), those whom the modality never met."""
+        return logits.masked_fill(~self.knows, torch.finfo(logits.dtype).min)
 
     def log_posterior(self, logits: Tensor) -> Tensor:
         """Of logits (..., people). Those whom the modality never met get an even share, so that
         it speaks neither for nor against them."""
         share = self.knows.to(logits.dtype).mean().clamp(min=1 / len(self.knows))
-        known = self.model.mask(logits).log_softmax(-1) + share.log()
+        known = self.mask(logits).log_softmax(-1) + share.log()
         return torch.where(self.knows, known, -math.log(len(self.knows)))
+
+    def _whiten(self, points: Tensor) -> Tensor:
+        return points - (points @ self._axes.T * self._removed) @ self._axes
 
     def _even_out(self, rows: Tensor) -> Tensor:
         """Counts, such as histograms, vary more where they are large; their roots do not."""
         return rows.sign() * rows.abs().sqrt() if self._are_counts else rows
 
 
-def _discount(vectors: Tensor, deviations: Tensor) -> Tensor:
-    """Shrink vectors (people, dim) along the ways in which one person's rows (rows, dim) vary.
-
-    Up to a factor, this multiplies them by the inverse of the regularised scatter matrix.
-    """
-    rows, dim = deviations.shape
-    # Many rows would otherwise make the weakest directions, which are mostly noise, dominate.
-    ridge = _RIDGE + deviations.square().sum() / dim
-    gram = deviations @ deviations.T if rows < dim else deviations.T @ deviations
-    gram.diagonal().add_(ridge)
-    if rows < dim:
-        return vectors - torch.linalg.solve(gram, deviations @ vectors.T).T @ deviations
-    return torch.linalg.solve(gram, vectors.T).T
+def _variation(deviations: Tensor) -> tuple[Tensor, Tensor]:
+    """The axes (n, dim) along which a person's rows (rows, dim) vary, and the share (n,) of each
+    that whitening removes."""
+    _, spreads, axes = torch.linalg.svd(deviations, full_matrices=False)
+    # Many rows would otherwise make the weakest axes, which are mostly noise, dominate.
+    ridge = _RIDGE + spreads.square().sum() / deviations.shape[1]
+    return axes, 1 - (ridge / (spreads.square() + ridge)).sqrt()

@@ -100,7 +100,7 @@ class Benchmark:
 @dataclass
 class Identify:
     method: str = "memory"
-    false_alarm: float = between(0.05, 1e-6, 1)
+    false_alarm: float = between(0.03, 1e-6, 1)
 
 
 @dataclass

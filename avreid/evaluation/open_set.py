@@ -47,7 +47,9 @@ def open_set_records(setup: Setup, exam: Exam, tests: Sequence[str]) -> Iterator
     for name, build in ((method, _gated), (COSINE, _frozen_cosine)):
         candidate, score, person = _answers(build, setup, exam)
         for test in tests:
-            known, strangers = ((conditions == test) & kind for kind in (truth != STRANGER, truth == STRANGER))
+            known, strangers = (
+                (conditions == test) & kind for kind in (truth != STRANGER, truth == STRANGER)
+            )
             if not known.any() or not strangers.any():
                 continue
             record: Record = {"test": test, "method": name, "named": np.nan, "rejected": np.nan}
@@ -56,7 +58,9 @@ def open_set_records(setup: Setup, exam: Exam, tests: Sequence[str]) -> Iterator
                 record["rejected"] = 100 * np.mean(person[strangers] == NOBODY)
             right = known & (candidate == truth)
             rates = _hit_rates(score[right], score[strangers]) * right.sum() / known.sum()
-            yield record | {f"named_at_{level}": rate for level, rate in zip(FALSE_ALARMS, rates, strict=True)}
+            yield record | {
+                f"named_at_{level}": rate for level, rate in zip(FALSE_ALARMS, rates, strict=True)
+            }
 
 
 def _hit_rates(right: NDArray[np.float64], strangers: NDArray[np.float64]) -> NDArray[np.float64]:
@@ -67,14 +71,23 @@ def _hit_rates(right: NDArray[np.float64], strangers: NDArray[np.float64]) -> ND
     return np.array([100 * hits[alarms <= level / 100].max() for level in FALSE_ALARMS])
 
 
-def _answers(build: Callable[[Setup, int], Callable[[Observation], Answer]], setup: Setup, exam: Exam) -> NDArray[np.float64]:
+def _answers(
+    build: Callable[[Setup, int], Callable[[Observation], Answer]], setup: Setup, exam: Exam
+) -> NDArray[np.float64]:
     """(3, steps, orders)"""
     groups = []
     for orders in lockstep_groups(exam):
         steps: list[Answer] = []
-        run_loop(build(setup, orders.stop - orders.start), exam.observations(orders), steps.append, setup.settings.device)
+        run_loop(
+            build(setup, orders.stop - orders.start),
+            exam.observations(orders),
+            steps.append,
+            setup.settings.device,
+        )
         groups.append([torch.stack(column).cpu().numpy() for column in zip(*steps, strict=True)])
-    return np.nan_to_num(np.concatenate(groups, axis=2, dtype=np.float64), neginf=-1e30, posinf=1e30)
+    return np.nan_to_num(
+        np.concatenate(groups, axis=2, dtype=np.float64), neginf=-1e30, posinf=1e30
+    )
 
 
 def _gated(setup: Setup, streams: int) -> Callable[[Observation], Answer]:
@@ -90,12 +103,18 @@ def _gated(setup: Setup, streams: int) -> Callable[[Observation], Answer]:
 def _frozen_cosine(setup: Setup, streams: int) -> Callable[[Observation], Answer]:
     """The two modalities' cosines to each person's mean enrolment vector, added up."""
     means = [
-        F.normalize(setup.zeros(setup.people, e.view.mean.shape[1]).index_add_(0, e.labels, F.normalize(e.view.mean)))
+        F.normalize(
+            setup.zeros(setup.people, e.view.mean.shape[1]).index_add_(
+                0, e.labels, F.normalize(e.view.mean)
+            )
+        )
         for e in setup.enrolled
     ]
 
     def answer(observation: Observation) -> Answer:
-        audio, video = (F.normalize(view.mean) @ mean.T for view, mean in zip(observation, means, strict=True))
+        audio, video = (
+            F.normalize(view.mean) @ mean.T for view, mean in zip(observation, means, strict=True)
+        )
         score, candidate = (audio + video).max(1)
         return candidate, score, candidate
 

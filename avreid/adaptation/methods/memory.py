@@ -61,14 +61,13 @@ class Memory:
             assessments = Pair(*(replace(a, trust=torch.ones_like(a.trust)) for a in assessments))
         logits = each(lambda modality: self._logits(modality, assessments.of(modality)))
         audio, video = (
-            space.model.mask(own).softmax(1) * view.present[:, None]
+            space.mask(own).softmax(1) * view.present[:, None]
             for space, own, view in zip(spaces, logits, observation, strict=True)
         )
         if self._fusion:
             return self._fusion(observation, Pair(audio, video), assessments)
-        joint = spaces.audio.log_posterior(logits.audio) + spaces.video.log_posterior(logits.video)
         both = observation.audio.present & observation.video.present
-        fused = torch.where(both[:, None], joint.softmax(1), audio + video)
+        fused = torch.where(both[:, None], self._reliability.fuse(logits).softmax(1), audio + video)
         return Prediction(audio, video, fused, assessments)
 
     def learn(

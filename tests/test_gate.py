@@ -1,0 +1,145 @@
+"""The stranger and conflict gates, on synthetic features."""
+
+from statistics import NormalDist
+
+import numpy as np
+import pytest
+import torch
+
+from avreid.adaptation.adapter import Adapter
+from avreid.adaptation.gate import GatedAdapter
+from avreid.adaptation.impostors import threshold
+from avreid.adaptation.protocols import NOBODY
+from avreid.evaluation.open_set import stranger_draws
+from avreid.modality import Pair
+from tests.helpers import observe
+from tests.world import PEOPLE, World, same_state
+
+SHUFFLED = np.random.default_rng(0).permutation(np.repeat(range(PEOPLE), 10))
+STRANGER = 100
+
+
+def gated(world, method="memory", streams=1):
+    return GatedAdapter(Adapter.build(method, world.setup, streams))
+
+
+def named(gate, segments):
+    return np.array([int(gate.step(observe(gate.adapter.setup, s))[1].person) for s in segments])
+
+
+def at_once(world, segments, method="memory"):
+    """The verdict on each segment, as the first of its own stream."""
+    return gated(world, method, len(segments)).predict(observe(world.setup, *segments))[1]
+
+
+@pytest.mark.parametrize("method", ["memory", "base", "kld"])
+def test_a_stranger_is_neither_named_nor_learned_from(method):
+    world = World()
+    gate = gated(world, method)
+    assert np.mean(named(gate, map(world.segment, SHUFFLED[:20])) == SHUFFLED[:20]) > 0.9
+    state = gate.state_dict()
+    step, verdict = gate.step(observe(world.setup, world.segment(STRANGER)))
+    assert verdict.person == NOBODY != verdict.candidate
+    assert [int(lesson.label) for lesson in step.lessons] == [NOBODY, NOBODY]
+    assert same_state(state, gate.state_dict())
+
+
+@pytest.mark.parametrize("conditions", [("home", "home"), ("home", None), (None, "home")], ids=str)
+@pytest.mark.parametrize("shape", [{}, {"people": 2}, {"segments": 1}], ids=str)
+def test_either_modality_tells_the_enrolled_from_strangers(shape, conditions):
+    world = World(**shape)
+    people = np.arange(60) % world.setup.people
+    enrolled = at_once(world, [world.segment(person, *conditions) for person in people])
+    strangers = at_once(world, [world.segment(STRANGER + i, *conditions) for i in range(200)])
+    assert np.mean(enrolled.person.numpy() == people) > 0.9
+    assert (strangers.person != NOBODY).float().mean() < 0.06
+    assert enrolled.confidence.median() > 0.9 > strangers.confidence.median()
+
+
+def test_the_false_alarm_rate_is_about_the_one_asked_for():
+    def rate(false_alarm):
+        world = World(people=20, overrides=[f"identify.false_alarm={false_alarm}"])
+        verdict = at_once(world, [world.segment(STRANGER + i, video=None) for i in range(400)])
+        return float((verdict.person != NOBODY).float().mean())
+
+    assert 0.1 < rate(0.2) < 0.3
+    assert rate(1) == 1
+
+
+def test_the_threshold_allows_for_the_number_of_people():
+    assert threshold(0.05, 1) == pytest.approx(1.645, abs=1e-3)
+    assert NormalDist().cdf(threshold(0.05, 1000)) ** 1000 == pytest.approx(0.95)
+
+
+def test_a_stranger_who_slips_through_once_does_not_take_the_name():
+    world = World()
+    gate = gated(world)
+    look_alike = Pair(
+        *(0.6 * a + b for a, b in zip(*map(world.segment, (0, STRANGER)), strict=True))
+    )
+    assert list(named(gate, [look_alike] * 3)) == [0] * 3
+    assert np.all(named(gate, [world.segment(STRANGER) for _ in range(60)]) == NOBODY)
+
+
+def test_a_voice_that_is_not_the_faces_names_both_and_teaches_neither():
+    world = World()
+    gate = gated(world)
+    state = gate.state_dict()
+    rows = Pair(world.segment(1).audio, world.segment(2).video)
+    _, verdict = gate.step(observe(world.setup, rows))
+    assert verdict.conflict
+    assert (verdict.heard, verdict.seen, verdict.person) == (1, 2, 2)
+    assert same_state(state, gate.state_dict())
+
+
+@pytest.mark.parametrize("people", [SHUFFLED, np.sort(SHUFFLED)], ids=["shuffled", "bursts"])
+def test_a_broken_modality_is_no_conflict_and_still_learns(people):
+    world = World()
+    gate = gated(world)
+    steps = [gate.step(observe(world.setup, world.segment(p, video="scrambled"))) for p in people]
+    assert not any(verdict.conflict for _, verdict in steps)
+    assert np.mean([int(verdict.person) for _, verdict in steps] == people) > 0.95
+    assert np.mean([int(step.prediction.video.argmax()) for step, _ in steps] == people) > 0.8
+
+
+def test_a_shift_of_both_modalities_does_not_stop_the_naming():
+    world = World()
+    people = named(gated(world), [world.segment(person, "far", "far") for person in SHUFFLED])
+    assert np.mean(people == SHUFFLED) > 0.9
+
+
+def test_the_wearer_is_named_by_voice_and_given_nobodys_face():
+    world = World(faceless=(0,))
+    voice = world.segment(0).audio
+    faces = [world.segment(0, video=None), world.segment(STRANGER), world.segment(3)]
+    verdict = at_once(world, [Pair(voice, rows.video) for rows in faces])
+    assert verdict.heard.tolist() == [0, 0, 0]
+    assert verdict.seen.tolist() == [NOBODY, NOBODY, 3]
+    assert verdict.person.tolist() == [0, 0, 3]
+    assert not verdict.may_learn.video.any()
+
+
+def test_an_empty_segment_names_nobody_even_when_everyone_is_to_be_named():
+    world = World(overrides=["identify.false_alarm=1"])
+    verdict = at_once(world, [world.segment(0, None, None)])
+    assert [verdict.candidate, verdict.person, verdict.seen, verdict.heard] == [NOBODY] * 4
+    assert verdict.confidence == 0
+
+
+def test_resuming_gives_the_same_scores():
+    world = World()
+    first, second = gated(world), gated(world)
+    segments = [world.segment(person, "far", "far") for person in SHUFFLED[:20]]
+    named(first, segments[:10])
+    second.load_state_dict(first.state_dict())
+    for rows in segments[10:]:
+        observation = observe(world.setup, rows)
+        assert torch.equal(first.step(observation)[1].score, second.step(observation)[1].score)
+
+
+def test_nobody_is_left_out_twice_and_three_stay():
+    people = [f"p{number}" for number in range(10)]
+    draws = stranger_draws(people, 0.3, 0)
+    assert [len(draw) for draw in draws] == [3, 3, 3]
+    assert len(set.union(*draws)) == 9
+    assert stranger_draws(people[:3], 0.3, 0) == []

@@ -17,7 +17,7 @@ _RUNNING_MEAN_RATE = 0.1
 class Tent(Base):
     """Port of TENT (Wang et al. 2021): one step down each modality's own entropy."""
 
-    def __init__(self, setup: Setup, rate: float = 1e-3, fusion: str | None = None) -> None:
+    def __init__(self, setup: Setup, rate: float = 1e-4, fusion: str | None = None) -> None:
         super().__init__(setup, fusion)
         self._rate = rate
 

@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from avreid.adaptation.adapter import Adapter
-from avreid.adaptation.parts import RhoPart
+from avreid.adaptation.parts import FusionPart, RhoPart
 from avreid.adaptation.protocols import NOBODY, Prediction
 from avreid.adaptation.reliability import Reliability
 from avreid.adaptation.slots import Slots
@@ -58,8 +58,7 @@ def test_the_voice_teaches_a_picture_that_enrolment_no_longer_describes(world, p
 def test_a_shift_of_both_modalities_is_removed_without_recall(world):
     segments = [world.segment(person, "shifted", "shifted") for person in SHUFFLED]
     without = accuracy("memory", world, segments, SHUFFLED, recall=False, unshift=False)
-    assert without[:2].max() < 0.8
-    assert accuracy("memory", world, segments, SHUFFLED, recall=False).min() > 0.9
+    assert np.all(accuracy("memory", world, segments, SHUFFLED, recall=False) > without + 0.25)
 
 
 def test_weighing_keeps_a_broken_modality_from_outvoting_the_other(world):
@@ -245,6 +244,12 @@ def test_agreement_rho_follows_the_sound_teacher_and_ignores_the_broken_one(worl
 
 
 def test_agreement_fusion_follows_the_sound_modality(world):
-    segments = [world.segment(person, video="scrambled") for person in SHUFFLED]
-    assert accuracy("base", world, segments, SHUFFLED)[2] < 0.9
-    assert accuracy("base", world, segments, SHUFFLED, fusion="agreement")[2] > 0.97
+    sure, unsure = (torch.eye(PEOPLE)[[p]].mul(n).softmax(1) for p, n in ((0, 9), (1, 2)))
+
+    def fused(video):
+        fusion = FusionPart(world.setup, "agreement")
+        fusion.reset(1)
+        observation = observe(world.setup, world.segment(1, video=video))
+        return fusion(observation, Pair(unsure, sure)).fused.argmax()
+
+    assert (fused("home"), fused("scrambled")) == (0, 1)

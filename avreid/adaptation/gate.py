@@ -88,7 +88,7 @@ class GatedAdapter:
         def scores(people: Pair[Tensor]) -> Pair[Tensor]:
             return each(lambda m: self._score(m, assessments.of(m), people.of(m)))
 
-        trusted = each(lambda m: assessments.of(m).present & (assessments.of(m).trust > _TRUSTED))
+        trusted = each(lambda modality: _may_object(assessments.of(modality)))
         favourites = each(lambda modality: prediction.posteriors.of(modality).argmax(1))
         alone = scores(favourites)
         sure = each(lambda m: trusted.of(m) & (alone.of(m) > self._to_conflict))
@@ -136,3 +136,12 @@ class GatedAdapter:
         )
         variance = audio.square() + video.square() + 2 * _CORRELATION * audio * video
         return (audio * scores.audio + video * scores.video) / variance.sqrt().clamp(min=1e-6)
+
+
+def _may_object(assessment: Assessment) -> Tensor:
+    """Where (streams,) a modality is reliable enough to stop the learning.
+
+    Agreement alone must not earn that. Only segments that passed the gates are remembered, so a
+    modality that could object would go on agreeing with all of them, however broken it was.
+    """
+    return assessment.present & (torch.minimum(assessment.prior, assessment.trust) > _TRUSTED)

@@ -18,7 +18,7 @@ _MOST_SLOTS = 4096
 
 
 class Memory:
-    """Remembers past segments, labelled across modalities, and trusts each modality as it merits."""
+    """Remembers segments, labelled across modalities, and trusts each modality as it merits."""
 
     def __init__(
         self,

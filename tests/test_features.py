@@ -15,6 +15,7 @@ from avreid.features.audio.activity import prepare_speech
 from avreid.features.audio.ivector_model import Subspace, train_mixture, train_subspace
 from avreid.features.pipelines import AudioPipeline, VideoPipeline
 from avreid.features.protocols import Box, Detection, Sighting
+from avreid.features.video.exposure import brightened
 from avreid.features.video.faces import warp
 from avreid.features.video.given_boxes import GivenBoxes
 from avreid.features.video.histogram import Histogram
@@ -161,3 +162,9 @@ def test_alignment_puts_landmarks_on_the_template(zoom):
     aligned = warp(image, landmarks, template, 100)
     found = [np.argwhere(aligned[..., channel] > 128).mean(0)[::-1] for channel in range(3)]
     assert np.array(found) == pytest.approx(template, abs=0.8)
+
+
+def test_a_dark_frame_is_brightened_and_a_dark_face_in_good_light_is_not():
+    face = np.full((8, 8, 3), 40, np.uint8)
+    levels = [brightened(face, np.full((90, 160, 3), n, np.uint8)).max() for n in (230, 100, 0)]
+    assert levels == [40, 80, 160]

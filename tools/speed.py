@@ -62,7 +62,13 @@ def adaptation(corpus: Path, models: Path, work: Path) -> None:
             streams = [_plain_stream(exam, order) for order in range(orders)]
             plain = partial(_all_orders, setup.models, streams)
             slow, expected = timed(plain)
-            fast = median(timed(partial(_through_lightning, setup, build))[0] for _ in range(3))
+            ours = partial(_through_lightning, setup, build)
+            if orders == 1:
+                # These are short enough for a busy moment to matter, so they take turns.
+                turns = [(timed(plain)[0], timed(ours)[0]) for _ in range(7)]
+                slow, fast = map(median, zip(*turns, strict=True))
+            else:
+                fast = median(timed(ours)[0] for _ in range(3))
             adapter = Adapter.build("kld", setup, orders)
             got = [
                 torch.stack(adapter.step(o).prediction.posteriors)

@@ -45,6 +45,9 @@ class GatedAdapter:
     learned never vouches, or a stranger who slipped through once would do so ever after.
     """
 
+    # Raise this when the state's tensors change meaning.
+    version = 1
+
     def __init__(self, adapter: Adapter) -> None:
         self.adapter, setup = adapter, adapter.setup
         self._reliability = Reliability(setup)

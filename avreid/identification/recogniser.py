@@ -38,9 +38,9 @@ class Recogniser:
         self._gated = GatedAdapter(adapter)
         settings = run.settings
         options = {kind: settings.options.get(kind) for kind in ("methods", "rho", "fusion")}
-        version = getattr(adapter.method, "version", None)
+        versions = getattr(adapter.method, "version", None), self._gated.version
         self._signature = value_digest(
-            [settings.adapt.rho, settings.adapt.fusion, options, version]
+            [settings.adapt.rho, settings.adapt.fusion, options, versions]
         )
         self._path = state_path(run, self.method)
         self.reset()

@@ -4,16 +4,13 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-# Below this, the product is bound by reading the matrix and the route makes no difference.
-_FEWEST_ROWS = 4
+# For a smaller matrix, changing the rows' layout costs more than it saves.
 _FEWEST_WEIGHTS = 2**16
 
 
 def project(rows: Tensor, matrix: Tensor) -> Tensor:
     """`rows` (..., inputs) through a fixed, contiguous `matrix` (outputs, inputs)."""
-    worthwhile = (
-        rows.numel() >= _FEWEST_ROWS * matrix.shape[1] and matrix.numel() >= _FEWEST_WEIGHTS
-    )
+    worthwhile = rows.numel() and matrix.numel() >= _FEWEST_WEIGHTS
     supported = rows.is_cpu and rows.dtype == torch.float32 and not matrix.requires_grad
     if not (worthwhile and supported and torch.backends.mkldnn.is_available()):
         return F.linear(rows, matrix)

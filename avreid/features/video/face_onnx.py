@@ -9,6 +9,7 @@ from avreid.errors import SettingsError
 from avreid.features.onnx_network import OnnxNetwork
 from avreid.features.protocols import Rows, Sighting, absent
 from avreid.features.resources import HubFile, Resources
+from avreid.features.video.exposure import brightened
 from avreid.features.video.faces import aligned_face, seen_faces
 
 SFACE = HubFile(
@@ -22,7 +23,7 @@ _TEMPLATE_112 = ((38.29, 51.70), (73.53, 51.50), (56.03, 71.74), (41.55, 92.37),
 class FaceOnnx:
     """Any ONNX face network on landmark-aligned faces; by default SFace."""
 
-    version = 1
+    version = 2
 
     def __init__(
         self,
@@ -44,7 +45,10 @@ class FaceOnnx:
         self._mean, self._std = np.array(mean, np.float32), np.array(std, np.float32)
 
     def extract(self, sightings: Sequence[Sighting]) -> Rows:
-        crops = [aligned_face(s, self._template, self._size) for s in seen_faces(sightings)]
+        crops = [
+            brightened(aligned_face(s, self._template, self._size), s.image)
+            for s in seen_faces(sightings)
+        ]
         if not crops:
             return absent()
         faces = np.stack(crops)[..., :: 1 if self._channels == "rgb" else -1]

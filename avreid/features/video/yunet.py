@@ -10,6 +10,7 @@ from avreid.data.pictures import Frame, Image
 from avreid.errors import ModelError
 from avreid.features.protocols import Box, Detection
 from avreid.features.resources import HubFile, Resources
+from avreid.features.video.exposure import brightened
 from avreid.features.video.geometry import shrink
 
 YUNET = HubFile(
@@ -22,7 +23,7 @@ YUNET = HubFile(
 class YuNet:
     """YuNet faces with five landmarks, found in a copy at most `size` pixels wide."""
 
-    version = 1
+    version = 2
 
     def __init__(
         self, resources: Resources, file: str | None = None, size: int = 640, threshold: float = 0.7
@@ -36,7 +37,7 @@ class YuNet:
     def _faces(self, image: Image) -> list[Detection]:
         small, factor = shrink(image, self._size)
         self._network.setInputSize(small.shape[1::-1])
-        _, faces = self._network.detect(cv2.cvtColor(small, cv2.COLOR_RGB2BGR))
+        _, faces = self._network.detect(cv2.cvtColor(brightened(small, image), cv2.COLOR_RGB2BGR))
         return [
             Detection(
                 Box(*face[:4].tolist()).scaled(factor),

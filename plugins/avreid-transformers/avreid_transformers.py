@@ -113,7 +113,7 @@ class SpeechModel(_HubModel):
         resources: Resources,
         model: str = "openai/whisper-tiny",
         revision: str | None = None,
-        layer: int = 2,
+        layer: int = 0,
     ) -> None:
         """Early layers keep most about the speaker; late ones are about the words."""
         super().__init__(resources, model, revision)

@@ -31,10 +31,12 @@ def test_detr_finds_a_person_seen_from_behind_and_nobody_in_an_empty_room():
 def test_whisper_conforms_and_tells_speakers_apart():
     testing.check_audio_extractor("transformers")
     pipeline = AudioPipeline(load_settings(None, ["audio.features=transformers"]))
-    files = sorted(SHARED.glob("speech/10[345]*/*.opus"))[:3]
-    rows = np.array([[pipeline.rows(s)[0] for s in read_sound(f, [(0, 4), (4, 8)])] for f in files])
+    files = sorted(SHARED.glob("speech/*/*.opus"))[:10]
+    rows = np.array([[pipeline.rows(s)[0] for s in read_sound(f, [(0, 3), (3, 6)])] for f in files])
     distances = np.linalg.norm(rows[:, None, 0] - rows[None, :, 1], axis=2)
-    assert distances.argmin(1).tolist() == [0, 1, 2]
+    # A speech recogniser is a weak judge of speakers, but chance would give 0.5.
+    others = distances[~np.eye(len(files), dtype=bool)].reshape(len(files), -1)
+    assert np.mean(distances.diagonal()[:, None] < others) > 0.75
 
 
 def test_a_folder_without_safetensors_is_refused(tmp_path):

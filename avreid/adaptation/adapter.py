@@ -39,6 +39,7 @@ class Adapter:
 
     @torch.no_grad()
     def reset(self, streams: int) -> None:
+        self.streams = streams
         with self.plugin.blamed():
             self.method.reset(streams)
 

@@ -55,7 +55,7 @@ class GatedAdapter:
         false_alarm = setup.settings.identify.false_alarm
         self._to_name = threshold(false_alarm, setup.people)
         self._to_conflict = threshold(min(false_alarm, _CONFIDENT_FALSE_ALARM), setup.people)
-        self._reliability.reset(1)
+        self._reliability.reset(adapter.streams)
 
     def reset(self, streams: int) -> None:
         self.adapter.reset(streams)
@@ -64,10 +64,11 @@ class GatedAdapter:
     def predict(self, observation: Observation) -> tuple[Prediction, Verdict]:
         """Changes nothing."""
         prediction = self.adapter.predict(observation)
-        return prediction, self._judge(prediction, self._assess(observation))
+        return prediction, self._judge(prediction, self._reliability.assess(observation))
 
     def step(self, observation: Observation) -> tuple[Step, Verdict]:
-        prediction, assessments = self.adapter.predict(observation), self._assess(observation)
+        prediction = self.adapter.predict(observation)
+        assessments = self._reliability.assess(observation)
         verdict = self._judge(prediction, assessments)
         lessons = self.adapter.learn(observation, prediction, verdict.may_learn)
         self._reliability.remember(assessments, verdict.may_learn, verdict.candidate)
@@ -80,12 +81,6 @@ class GatedAdapter:
         self.adapter.load_state_dict(part(state, "method"))
         device = self.adapter.setup.settings.device
         self._reliability.load_state_dict({k: v.to(device) for k, v in part(state, "gate").items()})
-
-    def _assess(self, observation: Observation) -> Pair[Assessment]:
-        # The adapter was built for some number of streams, which only its first segment shows.
-        if (streams := len(observation.audio.present)) != len(self._reliability.slots.people):
-            self._reliability.reset(streams)
-        return self._reliability.assess(observation)
 
     def _judge(self, prediction: Prediction, assessments: Pair[Assessment]) -> Verdict:
         def scores(people: Pair[Tensor]) -> Pair[Tensor]:

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import weakref
 from dataclasses import replace
 
 import numpy as np
@@ -12,6 +13,7 @@ from sklearn.metrics import top_k_accuracy_score
 
 import avreid
 from avreid.adaptation.adapter import Adapter
+from avreid.adaptation.loop import run_loop
 from avreid.adaptation.views import make_setup
 from avreid.config.schema import Stream
 from avreid.errors import DataError, RunError, SettingsError
@@ -22,7 +24,14 @@ from avreid.evaluation.streams import MISSING, plan_streams
 from avreid.evaluation.trial import run_trial
 from avreid.features.survey import survey
 from avreid.models.run import open_run
-from tests.helpers import PRECOMPUTED, read_csv, write_csv
+from tests.helpers import (
+    PRECOMPUTED,
+    observe,
+    read_csv,
+    synthetic_rows,
+    synthetic_setup,
+    write_csv,
+)
 
 METHODS = [plugin.name for plugin in avreid.plugins() if plugin.kind == "methods"]
 
@@ -249,3 +258,13 @@ def test_features_without_times_are_one_segment(tmp_path):
     run = avreid.fit(write_csv(tmp_path / "m.csv", rows), tmp_path / "run", overrides=PRECOMPUTED)
     table = avreid.adapt_test(run, None, tmp_path / "out").table
     assert (set(table["segments"]), set(table["fused"])) == ({4}, {100})
+
+
+def test_adapted_weights_are_freed_when_the_loop_ends():
+    setup = synthetic_setup()
+    adapter, steps = Adapter.build("kld", setup, 1), []
+    watched = weakref.ref(adapter.method)
+    observation = observe(setup, synthetic_rows(0, np.random.default_rng(0)))
+    run_loop(adapter.step, [observation], steps.append, "cpu")
+    del adapter
+    assert len(steps) == 1 and watched() is None

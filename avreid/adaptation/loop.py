@@ -29,6 +29,11 @@ class AdaptationLoop(LightningModule, Generic[Result]):
         stop_if_cancelled()
         self._record(self._step(observation))
 
+    def on_test_end(self) -> None:
+        # A Trainer and its module refer to each other, so they linger until a full garbage
+        # collection. The adapted weights behind `step` must not linger with them.
+        del self._step, self._record
+
     def transfer_batch_to_device(
         self, batch: Any, device: torch.device, dataloader_idx: int
     ) -> Any:

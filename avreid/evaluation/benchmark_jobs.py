@@ -1,5 +1,6 @@
 """The benchmark's units of work. They run on any worker, and share results through files."""
 
+import gc
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -44,6 +45,8 @@ def fit_models(job: FitJob) -> None:
         with RUN_FOLDER.staged(job.folder, overwrite=True) as stage:
             write_provenance(stage, job.settings, store.descriptions)
             run.commit(stage)
+        # Finished Trainers hold their weights in reference cycles, and a benchmark makes dozens.
+        gc.collect()
 
 
 def run_cell(job: CellJob) -> None:

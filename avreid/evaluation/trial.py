@@ -14,7 +14,7 @@ from avreid.registry import ORACLE
 
 # Each stream may come to hold its own weights, about 50 MB, so only so many run in lockstep.
 _STREAMS_AT_ONCE = 20
-_ROWS_AT_ONCE = 130
+_ROWS_AT_ONCE = 91
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """The `identify` verb."""
 
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -21,6 +22,12 @@ from avreid.identification.turns import Timeline, unique_keys
 from avreid.modality import Pair
 from avreid.outputs import TIMELINE_FOLDER, StrPath, csv_rows, write_provenance
 from avreid.progress import log, progress
+
+_MOSTLY_UNKNOWN = (
+    "Most of what was seen or heard is unknown. If these are enrolled people, enrol some footage "
+    "from these conditions, or fit with embeddings (-c deep). If no stranger can appear, "
+    "identify.false_alarm=1 names everyone."
+)
 
 
 @dataclass(frozen=True)
@@ -61,6 +68,7 @@ def identify(
     timelines = {
         path: Timeline(path, key) for path, key in unique_keys(paths).items() if path not in faults
     }
+    statuses: Counter[str] = Counter()
     with TIMELINE_FOLDER.staged(folder, overwrite) as stage:
         with (
             csv_rows(stage / "timeline.csv", TIMELINE_COLUMNS) as write_row,
@@ -74,9 +82,12 @@ def identify(
                 write_row(timeline_row(segment, answer))
                 write_audit(audit_row(recogniser.steps - 1, segment, answer))
                 timelines[segment.recording.path].add(segment.start, segment.end, answer)
+                statuses[answer.status] += 1
                 advance(1)
         write_timelines(stage, list(timelines.values()), faults)
         write_provenance(stage, settings, store.descriptions)
+    if statuses["unknown"] > statuses["named"]:
+        log.info(_MOSTLY_UNKNOWN)
     if save:
         recogniser.save()
     try:

@@ -7,6 +7,7 @@ from pathlib import Path
 import pandas as pd
 
 from avreid.config import Settings, dump_settings
+from avreid.errors import listing
 from avreid.evaluation.report import charts, tables
 from avreid.outputs import versions
 from avreid.registry import ORACLE, find
@@ -96,15 +97,15 @@ def _findings(summary: pd.DataFrame) -> Iterator[str]:
             if cells == "mismatched"
             else "In the conditions of enrolment"
         )
-        best = fused.idxmax()
-        rank = " did best: it" if len(fused) > 1 else ""
+        best = list(fused.index[fused.round(1) == fused.round(1).max()])
+        rank = " tied: each" if best[1:] else " did best: it" if len(fused) > 1 else ""
         against = (
             f", against {fused['base']:.1f}% without adaptation (base)"
-            if best != "base" and "base" in fused
+            if "base" not in best and "base" in fused
             else ""
         )
         yield (
-            f"{where}, {best}{rank} named the right person in {fused[best]:.1f}% of"
+            f"{where}, {listing(best)}{rank} named the right person in {fused.max():.1f}% of"
             f" segments{against}."
         )
 

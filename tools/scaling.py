@@ -67,14 +67,13 @@ def stream(folder: Path) -> Iterator[Case]:
     ).folder
 
     def adaptation(method: str, steps: int) -> Work:
-        words = ["stream.kind=long", f"stream.length={steps}", "stream.orders=2"]
         return partial(
             avreid.adapt_test,
             run,
             None,
             folder / f"{method}-{steps}",
             methods=method,
-            overrides=words,
+            overrides=_long_stream(steps),
         )
 
     for method in ("memory", "kld"):
@@ -96,11 +95,15 @@ def people(folder: Path) -> Iterator[Case]:
         ),
     )
     for method in ("memory", "kld"):
-        test = partial(avreid.adapt_test, methods=method, overrides=["stream.orders=2"])
+        test = partial(avreid.adapt_test, methods=method, overrides=_long_stream(500))
         yield (
-            f"adapt-test {method}, 100 and 1,000 people",
+            f"adapt-test {method}, 100 and 1,000 people, 500 steps",
             *(partial(test, run, None, folder / f"{method}-{n}") for n, run in runs.items()),
         )
+
+
+def _long_stream(steps: int) -> list[str]:
+    return ["stream.kind=long", f"stream.length={steps}", "stream.orders=2"]
 
 
 def _feature_data(folder: Path, count: int) -> Path:

@@ -57,8 +57,9 @@ class _Regression:
 
     def left_out(self, labels: Tensor) -> Tensor:
         """Each slot's logits (streams, slots, people) from a head fitted without it."""
-        errors = self.fit(labels).coefficients / self.inverse.diagonal(dim1=1, dim2=2)[..., None]
-        return _logits(self._targets(labels) - errors, self.others @ labels)
+        targets = self._targets(labels)
+        errors = self.inverse @ targets / self.inverse.diagonal(dim1=1, dim2=2)[..., None]
+        return _logits(targets - errors, self.others @ labels)
 
     def _targets(self, labels: Tensor) -> Tensor:
         return (labels - self.baseline) * self.taught

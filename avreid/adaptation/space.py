@@ -34,7 +34,7 @@ class Space:
         counts = setup.zeros(setup.people).index_add_(0, labels, vectors.new_ones(len(labels)))
         sums = setup.zeros(setup.people, vectors.shape[1]).index_add_(0, labels, vectors)
         means = sums / counts.clamp(min=1)[:, None]
-        known = max(1, int(self.knows.sum()))
+        known, self._knows_all = max(1, int(self.knows.sum())), bool(self.knows.all())
         self.centre = means.sum(0) / known
         scale = ((vectors - self.centre).square().sum() / max(1, len(labels))).sqrt()
         self.scale = torch.where(scale > 0, scale, 1.0)
@@ -77,6 +77,9 @@ class Space:
     def log_posterior(self, logits: Tensor) -> Tensor:
         """Of logits (..., people). Those whom the modality never met get an even share, so that
         it speaks neither for nor against them."""
+        if self._knows_all:
+            # The usual case, and with many people the masking below is a fifth of a step.
+            return logits.log_softmax(-1)
         share = self.knows.to(logits.dtype).mean().clamp(min=1 / len(self.knows))
         known = self.mask(logits).log_softmax(-1) + share.log()
         return torch.where(self.knows, known, -math.log(len(self.knows)))

@@ -131,13 +131,19 @@ def test_an_interrupted_command_fails_and_leaves_nothing(feature_run, tmp_path, 
         "stream.kind=long",
         "stream.length=100000",
     ]
+    # A shell's background job ignores Ctrl-C, and the command would inherit that.
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
     process = subprocess.Popen(
         [sys.executable, "-m", "avreid", *words], stderr=subprocess.PIPE, text=True
     )
-    while not any(tmp_path.iterdir()) and process.poll() is None:
-        time.sleep(0.1)
-    time.sleep(1.5)
-    process.send_signal(stop)
-    _, errors = process.communicate(timeout=60)
+    signal.signal(signal.SIGINT, previous)
+    try:
+        while not any(tmp_path.iterdir()) and process.poll() is None:
+            time.sleep(0.1)
+        time.sleep(1.5)
+        process.send_signal(stop)
+        _, errors = process.communicate(timeout=60)
+    finally:
+        process.kill()
     assert process.returncode not in (0, None) and "Traceback" not in errors
     assert not any(tmp_path.iterdir())

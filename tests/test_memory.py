@@ -209,6 +209,8 @@ def test_absent_modalities_neither_vote_nor_teach(world):
         {"dims": (2048, 8)},
         {"dtype": torch.float64},
         {"people": 60},
+        {"frames": 3, "faceless": tuple(range(1, PEOPLE))},
+        {"frames": 3, "dims": (96, 2048)},
     ],
     ids=str,
 )

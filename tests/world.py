@@ -27,11 +27,12 @@ class World:
         people=PEOPLE,
         segments=3,
         dims=(96, 64),
+        frames=1,
         faceless=(),
         dtype=torch.float32,
         overrides=(),
     ):
-        self._dims, self._rng = dims, np.random.default_rng(0)
+        self._dims, self._counts, self._rng = dims, (1, frames), np.random.default_rng(0)
         labels = np.repeat(range(people), segments)
         rows = [self.segment(p, video=None if p in faceless else "home") for p in labels]
         enrolment = Enrolment(
@@ -60,7 +61,8 @@ class World:
             "shifted": vector(0, person) + 1.5 * vector(0, 0) + 0.5 * vector(1, 0),
             "scrambled": vector(2, person) + 1.5 * vector(1, 0),
         }[condition]
-        return (mean + _NOISE * self._rng.normal(size=(1, len(mean)))).astype("float32")
+        noise = self._rng.normal(size=(self._counts[modality], len(mean)))
+        return (mean + _NOISE * noise).astype("float32")
 
 
 def same_state(one, other):

@@ -26,6 +26,7 @@ ABLATION: dict[str, tuple[str, Changes]] = {
     "frozen": memory(adapt=False),
     "adapted, Eq. 7": memory(fusion="variance"),
     "no recall": memory(recall=False),
+    "no whitening": memory(whiten=False),
     "no unshifting": memory(unshift=False),
     "no weighing": memory(weigh=False),
     "memory": memory(),

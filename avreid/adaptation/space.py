@@ -55,6 +55,11 @@ class Space:
         vectors = view.average(self._even_out(view.rows))
         return (vectors - self.centre) / self.scale * view.present[:, None]
 
+    def deviations(self, view: View) -> Tensor:
+        """Rows (streams, rows, dim) less their segment's mean. Squares sum to its variance."""
+        rows = self._even_out(view.rows)
+        return (rows - view.average(rows)[:, None]) / self.scale * view.weights[..., None].sqrt()
+
     def cosines(self, points: Tensor) -> Tensor:
         """Points (streams, dim) against every person's linear discriminant, (streams, people)."""
         return F.normalize(points) @ self._discriminants.T

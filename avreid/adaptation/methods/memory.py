@@ -5,6 +5,7 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
+from avreid.adaptation.metric import Metric
 from avreid.adaptation.parts import FusionPart
 from avreid.adaptation.protocols import Lesson, Observation, Prediction, Setup
 from avreid.adaptation.recall import Head, fit_heads
@@ -28,13 +29,15 @@ class Memory:
         unshift: bool = True,
         weigh: bool = True,
         recall: bool = True,
+        whiten: bool = True,
         fusion: str | None = None,
     ) -> None:
         """`capacity` is the number of segments remembered. The rest are for ablations.
 
         `adapt` remembers segments at all, `unshift` removes the condition's shift, `weigh` scales
-        enrolment's evidence by its reliability, and `recall` adds that of the past segments.
-        `fusion` names a fusion plugin, in place of the product of the two posteriors.
+        enrolment's evidence by its reliability, `recall` adds that of the past segments, and
+        `whiten` compares those by a `Metric`. `fusion` names a fusion plugin, in place of the
+        product of the two posteriors.
         """
         if not 1 <= capacity <= _MOST_SLOTS:
             raise SettingsError(
@@ -43,11 +46,18 @@ class Memory:
         self._setup, self._adapt, self._weigh, self._recall = setup, adapt, weigh, recall
         self._reliability = Reliability(setup, capacity, unshift)
         self._fusion = FusionPart(setup, fusion) if fusion else None
+        metrics = {
+            modality: Metric.of(space, setup.enrolled.of(modality).view)
+            for modality, space in zip(MODALITIES, self._reliability.spaces, strict=True)
+        }
+        self._metrics = {m: metric for m, metric in metrics.items() if metric and whiten}
 
     def reset(self, streams: int) -> None:
         self._reliability.reset(streams)
         if self._fusion:
             self._fusion.reset(streams)
+        for metric in self._metrics.values():
+            metric.reset(streams)
 
         def by_slot() -> Tensor:
             return self._setup.zeros(streams, self._reliability.capacity, self._setup.people)
@@ -84,6 +94,8 @@ class Memory:
         if self._recall and len(streams):
             for evidence, assessment in zip(self._evidence, assessments, strict=True):
                 evidence[streams, slots] = assessment.evidence[streams]
+            for modality, metric in self._metrics.items():
+                metric.observe(observation.of(modality), may_learn.of(modality))
             self._refit(streams)
             for lesson, head, model in zip(lessons, self._heads, self._setup.models, strict=True):
                 strength, label = (head.labels[streams, slots] * model.knows).max(1)
@@ -96,12 +108,15 @@ class Memory:
         for modality in MODALITIES:
             tensors = vars(self._heads.of(modality)) | {"evidence": self._evidence.of(modality)}
             parts[modality] = {name: values.clone() for name, values in tensors.items()}
+        parts |= {f"metric.{m}": metric.state_dict() for m, metric in self._metrics.items()}
         return join(parts | {"fusion": self._fusion.state_dict() if self._fusion else {}})
 
     def load_state_dict(self, state: State) -> None:
         self._reliability.load_state_dict(part(state, "reliability"))
         if self._fusion:
             self._fusion.load_state_dict(part(state, "fusion"))
+        for modality, metric in self._metrics.items():
+            metric.load_state_dict(part(state, f"metric.{modality}"))
         self._evidence = each(lambda modality: state[f"{modality}.evidence"].clone())
         self._heads = each(
             lambda m: Head(state[f"{m}.labels"].clone(), state[f"{m}.coefficients"].clone())
@@ -109,13 +124,25 @@ class Memory:
 
     def _logits(self, modality: Modality, assessment: Assessment) -> Tensor:
         """(streams, people)"""
-        return assessment.evidence + self._heads.of(modality).logits(assessment.likeness)
+        likeness = assessment.likeness
+        if metric := self._metrics.get(modality):
+            past, used = self._reliability.past.of(modality), likeness.shape[1]
+            points = torch.cat([assessment.point[:, None], past.point[:, :used]], 1)
+            likeness = metric.likeness(points, slice(None))[:, 0, 1:] * past.kept[:, :used]
+        return assessment.evidence + self._heads.of(modality).logits(likeness)
+
+    def _likeness(self, modality: Modality, streams: Tensor) -> Tensor:
+        """Among the past segments of `streams` (n,): (n, slots, slots)."""
+        past, used = self._reliability.past.of(modality), self._reliability.slots.used
+        if metric := self._metrics.get(modality):
+            return metric.likeness(past.point[streams, :used], streams)
+        return past.likeness[streams, :used, :used]
 
     def _refit(self, streams: Tensor) -> None:
         past, used = self._reliability.past, self._reliability.slots.used
         fitted = fit_heads(
             self._reliability.spaces,
-            each(lambda modality: past.of(modality).likeness[streams, :used, :used]),
+            each(lambda modality: self._likeness(modality, streams)),
             each(lambda modality: past.of(modality).paired[streams, :used]),
             each(lambda modality: self._evidence.of(modality)[streams, :used]),
         )

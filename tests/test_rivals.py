@@ -8,6 +8,7 @@ import torch
 import torch.nn.functional as F
 
 from avreid.adaptation.adapter import Adapter
+from avreid.adaptation.fusion import VarianceFusion
 from tests.helpers import observe, synthetic_rows, synthetic_setup
 
 
@@ -122,3 +123,14 @@ def test_mm_tta(setup, stream):
             affine.step(-affine(part)[:, means[teacher].argmax()].log().mean())
             weights.lerp_(affine.weights.detach(), 0.2)
     assert teachers == {0, 1}
+
+
+@pytest.mark.parametrize("method", ["prototype", "tent", "eata", "t3a", "t3a-cross", "mm-tta"])
+def test_a_rival_fuses_with_its_own_weight(setup, stream, method):
+    _, summed = next(steps(setup, stream, method, fusion="fixed", audio_weight=0.9))
+    torch.testing.assert_close(summed.fused, 0.9 * summed.audio + 0.1 * summed.video)
+    _, multiplied = next(steps(setup, stream, method, fusion="product", audio_weight=0.25))
+    expected = F.normalize(multiplied.audio**0.5 * multiplied.video**1.5, p=1)
+    torch.testing.assert_close(multiplied.fused, expected)
+    _, unweighted = next(steps(setup, stream, method, fusion="variance"))
+    torch.testing.assert_close(unweighted.fused, VarianceFusion()(*unweighted.posteriors))

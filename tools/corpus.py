@@ -6,11 +6,12 @@ from pathlib import Path
 
 import pandas as pd
 
+from avreid.adaptation.protocols import Setup
 from avreid.adaptation.views import make_setup
 from avreid.config import Settings, override
 from avreid.data.discovery import find_recordings
 from avreid.data.segments import conditions_of
-from avreid.evaluation.cell import make_cells
+from avreid.evaluation.cell import Cell, make_cells
 from avreid.evaluation.exam import Exam
 from avreid.evaluation.fit import gather_enrolment
 from avreid.evaluation.metrics import Scores
@@ -42,17 +43,21 @@ class Corpus:
         self, method: str, changes: dict[str, object], sources: Sequence[str] = ()
     ) -> pd.DataFrame:
         """Mean results, a row a cell: the matched ones, and those from `sources` (default: all)."""
-        rows = pd.DataFrame(
-            self._records(method, override(self.settings, changes), sources or self.conditions)
-        )
-        return rows.groupby(["matched", "enrol", "test"]).mean()
+        records = []
+        for cell, setup, exam in self.cells(changes, sources):
+            recorder = run_trial(method, setup, exam).stream
+            for test in cell.tests:
+                tag = {"matched": cell.enrol == test, "enrol": cell.enrol, "test": test}
+                records += [tag | record for record in Scores(exam, recorder, test).by_order()]
+        return pd.DataFrame(records).groupby(["matched", "enrol", "test"]).mean()
 
-    def _records(
-        self, method: str, settings: Settings, sources: Sequence[str]
-    ) -> Iterator[dict[str, object]]:
+    def cells(
+        self, changes: dict[str, object], sources: Sequence[str] = ()
+    ) -> Iterator[tuple[Cell, Setup, Exam]]:
+        settings = override(self.settings, changes)
         for enrol in self.conditions:
             setup = replace(self.setups[enrol], settings=settings)
-            tests = self.conditions if enrol in sources else [enrol]
+            tests = self.conditions if enrol in (sources or self.conditions) else [enrol]
             for cell in make_cells(enrol, tests, self.tests, settings.stream):
                 key = repr((enrol, cell.tests, settings.stream, settings.seed))
                 if key not in self._exams:
@@ -60,10 +65,4 @@ class Corpus:
                     self._exams[key] = Exam.build(
                         setup, people, cell.segments, features, settings.stream
                     )
-                recorder = run_trial(method, setup, self._exams[key]).stream
-                for test in cell.tests:
-                    tag = {"matched": enrol == test, "enrol": enrol, "test": test}
-                    yield from (
-                        tag | record
-                        for record in Scores(self._exams[key], recorder, test).by_order()
-                    )
+                yield cell, setup, self._exams[key]

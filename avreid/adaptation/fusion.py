@@ -34,18 +34,24 @@ class FixedFusion:
     """The sum rule with a fixed weight on audio."""
 
     def __init__(self, audio_weight: float = 0.5) -> None:
-        if not 0 <= audio_weight <= 1:
-            raise SettingsError(
-                f"options.fusion.fixed.audio_weight must be from 0 to 1; got {audio_weight}."
-            )
-        self._weight = audio_weight
+        self._weight = _checked(audio_weight)
 
     def __call__(self, audio: Tensor, video: Tensor) -> Tensor:
         return torch.lerp(video, audio, self._weight)
 
 
 class ProductFusion:
-    """The product rule: the two modalities as independent evidence."""
+    """The product rule: at an even weight, the two modalities as independent evidence."""
+
+    def __init__(self, audio_weight: float = 0.5) -> None:
+        self._weight = _checked(audio_weight)
 
     def __call__(self, audio: Tensor, video: Tensor) -> Tensor:
-        return (audio.clamp(min=1e-30).log() + video.clamp(min=1e-30).log()).softmax(1)
+        audio, video = (posterior.clamp(min=1e-30).log() for posterior in (audio, video))
+        return (2 * torch.lerp(video, audio, self._weight)).softmax(1)
+
+
+def _checked(audio_weight: float) -> float:
+    if not 0 <= audio_weight <= 1:
+        raise SettingsError(f"audio_weight must be from 0 to 1; got {audio_weight}.")
+    return audio_weight

@@ -12,6 +12,7 @@ from avreid.models.tensors import State
 from avreid.registry import Plugin, find
 
 _TOLERANCE = 1e-3
+_WEIGHTED_FUSIONS = ("fixed", "product")
 
 
 def check_posterior(
@@ -42,9 +43,11 @@ def neutral_fill(posterior: Tensor, knows: Tensor) -> Tensor:
 class _Part:
     """Passes on the calls of the `Stateful` protocol, if the plugin has them."""
 
-    def __init__(self, kind: str, name: str, setup: Setup) -> None:
+    def __init__(self, kind: str, name: str, setup: Setup, **options: Any) -> None:
         self._plugin = find(kind, name)
-        self._instance = self._plugin.build(setup.settings.options_of(kind, name), setup=setup)
+        self._instance = self._plugin.build(
+            setup.settings.options_of(kind, name) | options, setup=setup
+        )
         self._knows = each(lambda modality: setup.models.of(modality).knows)
 
     def reset(self, streams: int) -> None:
@@ -98,8 +101,14 @@ class RhoPart(_Part):
 
 
 class FusionPart(_Part):
-    def __init__(self, setup: Setup, name: str | None = None) -> None:
-        super().__init__("fusion", name or setup.settings.adapt.fusion, setup)
+    def __init__(
+        self, setup: Setup, name: str | None = None, audio_weight: float | None = None
+    ) -> None:
+        """`audio_weight` is for the fusions that have a fixed one. The others find their own."""
+        name = name or setup.settings.adapt.fusion
+        weighted = audio_weight is not None and name in _WEIGHTED_FUSIONS
+        options = {"audio_weight": audio_weight} if weighted else {}
+        super().__init__("fusion", name, setup, **options)
         with self._plugin.blamed():
             self._sees_features = "observation" in inspect.signature(self._instance).parameters
 

@@ -13,10 +13,13 @@ from avreid.models.tensors import State, join, part
 class Base:
     """The trained classifiers, never adapted."""
 
-    def __init__(self, setup: Setup, fusion: str | None = None) -> None:
-        """`fusion` names a fusion plugin, in place of `adapt.fusion`."""
+    def __init__(
+        self, setup: Setup, fusion: str | None = None, audio_weight: float | None = None
+    ) -> None:
+        """`fusion` names a fusion plugin, in place of `adapt.fusion`, and `audio_weight` is for
+        `fixed` and `product`."""
         self.setup = setup
-        self.fusion = FusionPart(setup, fusion)
+        self.fusion = FusionPart(setup, fusion, audio_weight)
 
     def parts(self) -> dict[str, Any]:
         """Everything that has a `state_dict`, by name. Subclasses add theirs."""

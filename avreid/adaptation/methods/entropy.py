@@ -17,8 +17,14 @@ _RUNNING_MEAN_RATE = 0.1
 class Tent(Base):
     """Port of TENT (Wang et al. 2021): one step down each modality's own entropy."""
 
-    def __init__(self, setup: Setup, rate: float = 1e-4, fusion: str | None = None) -> None:
-        super().__init__(setup, fusion)
+    def __init__(
+        self,
+        setup: Setup,
+        rate: float = 1e-5,
+        fusion: str | None = "fixed",
+        audio_weight: float = 0.7,
+    ) -> None:
+        super().__init__(setup, fusion, audio_weight)
         self._rate = rate
 
     def parts(self) -> dict[str, Any]:
@@ -60,13 +66,14 @@ class Eata(Tent):
     def __init__(
         self,
         setup: Setup,
-        rate: float = 1e-3,
-        similarity: float = 0.4,
+        rate: float = 1e-4,
+        similarity: float = 0.05,
         pull: float = 1.0,
-        fusion: str | None = None,
+        fusion: str | None = "fixed",
+        audio_weight: float = 0.7,
     ) -> None:
         """It skips a posterior whose cosine to the running mean reaches `similarity`."""
-        super().__init__(setup, rate, fusion)
+        super().__init__(setup, rate, fusion, audio_weight)
         self._similarity, self._pull = similarity, pull
         self._fisher = each(self._fisher_information)
 

@@ -13,9 +13,14 @@ class MmTta(Tent):
     """Port of MM-TTA (Shin et al. 2022): the modality whose fast and slow models agree teaches."""
 
     def __init__(
-        self, setup: Setup, rate: float = 1e-3, momentum: float = 0.99, fusion: str | None = None
+        self,
+        setup: Setup,
+        rate: float = 1e-4,
+        momentum: float = 0.99,
+        fusion: str | None = "fixed",
+        audio_weight: float = 0.7,
     ) -> None:
-        super().__init__(setup, rate, fusion)
+        super().__init__(setup, rate, fusion, audio_weight)
         self._momentum = momentum
 
     def reset(self, streams: int) -> None:

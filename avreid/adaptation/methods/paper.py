@@ -104,8 +104,10 @@ class Cross(GradientMethod):
 class Kld(Cross):
     """Each learns the other's label, held back by its frozen original (Eq. 10)."""
 
-    def __init__(self, setup: Setup, fusion: str | None = None) -> None:
-        super().__init__(setup, fusion)
+    def __init__(
+        self, setup: Setup, fusion: str | None = None, audio_weight: float | None = None
+    ) -> None:
+        super().__init__(setup, fusion, audio_weight)
         self.rho = RhoPart(setup)
 
     def parts(self) -> dict[str, Any]:

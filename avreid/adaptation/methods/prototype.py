@@ -14,12 +14,13 @@ class Prototype(Base):
     def __init__(
         self,
         setup: Setup,
-        centre: bool = False,
-        temperature: float = 0.1,
-        fusion: str | None = "product",
+        centre: bool = True,
+        temperature: float = 0.3,
+        fusion: str | None = "fixed",
+        audio_weight: float = 0.8,
     ) -> None:
         """`centre` subtracts the enrolment mean first."""
-        super().__init__(setup, fusion)
+        super().__init__(setup, fusion, audio_weight)
         self._centre, self._temperature = centre, temperature
         self._prototypes = each(self._mean_vectors)
 

@@ -143,3 +143,19 @@ def test_nobody_is_left_out_twice_and_three_stay():
     assert [len(draw) for draw in draws] == [3, 3, 3]
     assert len(set.union(*draws)) == 9
     assert stranger_draws(people[:3], 0.3, 0) == []
+
+
+def test_a_strangers_voice_leaves_the_face_named_and_teaches_nothing():
+    world = World()
+    rows = [Pair(world.segment(STRANGER + i).audio, world.segment(2).video) for i in range(100)]
+    verdict = at_once(world, rows)
+    assert np.all(verdict.person.numpy() == 2)
+    assert verdict.may_learn.audio.float().mean() < 0.1
+
+
+def test_a_strangers_face_is_not_learned_as_whoever_speaks():
+    world = World()
+    rows = [Pair(world.segment(2).audio, world.segment(STRANGER + i).video) for i in range(100)]
+    verdict = at_once(world, rows)
+    assert np.all(verdict.heard.numpy() == 2)
+    assert verdict.may_learn.video.float().mean() < 0.1

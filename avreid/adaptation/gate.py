@@ -18,10 +18,14 @@ from avreid.models.tensors import State, join, part
 _TRUSTED = 0.5
 # However lax the user is about naming, a conflict takes two confident answers.
 _CONFIDENT_FALSE_ALARM = 0.05
-# A trusted modality that scores a person below this is probably of somebody else.
-_SUPPORT = 1.0
+# A modality near its enrolment that scores a person below this may well be of somebody else.
+_SUPPORT = 1.5
 # Whoever looks like an enrolled person tends to sound like them too, if only by sex and age.
 _CORRELATION = 0.3
+# The share of the false alarms that a face may add by outvoting the voice.
+_FACE_ALONE = 0.2
+# Up to this mismatch, a segment is no farther from enrolment than strangers are.
+_AS_NEAR_AS_STRANGERS = 1.5
 
 
 @dataclass(frozen=True)
@@ -55,6 +59,7 @@ class GatedAdapter:
         false_alarm = setup.settings.identify.false_alarm
         self._to_name = threshold(false_alarm, setup.people)
         self._to_conflict = threshold(min(false_alarm, _CONFIDENT_FALSE_ALARM), setup.people)
+        self._to_outvote = threshold(_FACE_ALONE * false_alarm, setup.people)
         self._reliability.reset(adapter.streams)
 
     def reset(self, streams: int) -> None:
@@ -91,17 +96,21 @@ class GatedAdapter:
         alone = scores(favourites)
         sure = each(lambda m: trusted.of(m) & (alone.of(m) > self._to_conflict))
         conflict = sure.audio & sure.video & (favourites.audio != favourites.video)
+        # A stranger's voice must not cost a clearly seen person their name.
+        face_decides = conflict | (trusted.video & (alone.video > self._to_outvote))
 
-        belief = torch.where(conflict[:, None], prediction.video, prediction.fused)
+        belief = torch.where(face_decides[:, None], prediction.video, prediction.fused)
         probability, candidate = belief.max(1)
         support = scores(Pair(candidate, candidate))
         speaks = each(
             lambda m: assessments.of(m).present & self._reliability.spaces.of(m).knows[candidate]
         )
-        score = torch.where(conflict, alone.video, self._pool(support, speaks, assessments))
+        pooled = self._pool(support, speaks, assessments)
+        score = torch.where(face_decides, pooled.maximum(alone.video), pooled)
         named = (probability > 0) & (score > self._to_name)
 
-        doubts = each(lambda m: trusted.of(m) & speaks.of(m) & (support.of(m) < _SUPPORT))
+        near = each(lambda m: trusted.of(m) | (assessments.of(m).mismatch < _AS_NEAR_AS_STRANGERS))
+        doubts = each(lambda m: near.of(m) & speaks.of(m) & (support.of(m) < _SUPPORT))
         learns = named & ~conflict & ~((doubts.audio | doubts.video) & (self._to_name > -torch.inf))
 
         def by_itself(modality: Modality) -> Tensor:
@@ -137,7 +146,7 @@ class GatedAdapter:
 
 
 def _may_object(assessment: Assessment) -> Tensor:
-    """Where (streams,) a modality is reliable enough to stop the learning.
+    """Where (streams,) a modality is reliable enough to contradict the other.
 
     Agreement alone must not earn that. Only segments that passed the gates are remembered, so a
     modality that could object would go on agreeing with all of them, however broken it was.

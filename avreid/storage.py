@@ -14,6 +14,11 @@ from charset_normalizer import from_path
 PARTIAL = ".partial"
 
 
+def user_path(given: str | os.PathLike[str]) -> Path:
+    """With `~` expanded. Unlike pathlib's own, this leaves a name such as `~clip.mp4` alone."""
+    return Path(os.path.expanduser(given))  # noqa: PTH111
+
+
 def partial_path(path: Path) -> Path:
     """A hidden, unused sibling of `path`, in which to build it."""
     return path.with_name(f".{path.name}.{secrets.token_hex(4)}{PARTIAL}")

@@ -81,6 +81,7 @@ def test_containers(tmp_path, name, video, audio, rate):
     [
         ("a.wav", "pcm_s16le", 8000),
         ("a.wav", "pcm_s24le", 96000),
+        ("a.aiff", "pcm_s16be", 44100),
         ("a.flac", "flac", 44100),
         ("a.mp3", "libmp3lame", 22050),
         ("a.m4a", "aac", 48000),
@@ -101,6 +102,13 @@ def test_dead_inverted_surround_and_quiet_channels(tmp_path, gains):
     path = write_media(tmp_path / "a.wav", sound=np.outer(gains, SPEECH), audio_codec="pcm_f32le")
     [heard] = read_sound(path, [(0, 4)])
     assert np.abs(prepare_speech(heard)) == pytest.approx(np.abs(prepare_speech(SPEECH)), abs=1e-4)
+
+
+def test_a_hissing_channel_does_not_replace_the_speech(tmp_path):
+    hiss = SPEECH.std() * np.random.default_rng(0).normal(size=len(SPEECH))
+    assert_same_speech(
+        write_media(tmp_path / "a.wav", sound=[hiss, SPEECH], audio_codec="pcm_f32le")
+    )
 
 
 def test_variable_frame_rate(tmp_path):
@@ -158,6 +166,21 @@ def test_rotation_tags(tmp_path, degrees):
         tmp_path / "a.mov", stored, prepare=lambda s: s.set_display_rotation(degrees)
     )
     assert numbers_at(path, TIMES) == SHOWN
+
+
+@pytest.mark.parametrize("degrees", [0, 90, -90])
+@pytest.mark.parametrize("axis", [0, 1])
+def test_mirror_tags(tmp_path, degrees, axis):
+    image = numbered_image(3)
+    image[:16] = 0
+
+    def tag(stream):
+        stream.set_display_rotation(degrees, hflip=axis == 1, vflip=axis == 0)
+
+    [frame] = read_frames(write_media(tmp_path / "a.mov", [image] * 3, prepare=tag), [0.05])
+    assert (
+        np.abs(frame.image - np.flip(np.rot90(image, degrees // 90), axis).astype(int)).mean() < 5
+    )
 
 
 def test_non_square_pixels(tmp_path):
@@ -226,6 +249,12 @@ def test_a_file_without_a_stated_length(tmp_path):
         ("a.flv", {}),
         ("a.avi", {"video_codec": "mpeg4", "audio_codec": "pcm_s16le"}),
         ("a.wav", {"audio_codec": "pcm_s16le", "images": ()}),
+        (
+            "a.wav",
+            {"audio_codec": "pcm_s16le", "images": (), "container_options": {"rf64": "always"}},
+        ),
+        ("a.aiff", {"audio_codec": "pcm_s16be", "images": ()}),
+        ("a.opus", {"audio_codec": "libopus", "images": ()}),
         ("a.flac", {"audio_codec": "flac", "images": ()}),
         ("a.mp3", {"audio_codec": "libmp3lame", "images": ()}),
     ],

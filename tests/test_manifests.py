@@ -39,6 +39,8 @@ def read(folder, content):
         CLEAN.replace("/", "\\"),
         CLEAN.replace("65.5", "1:05.5").replace(",2,3", ",0:02,00:00:03"),
         unicodedata.normalize("NFD", CLEAN),
+        CLEAN.replace("clips/c", "\ufeffpath,person,start,end\nclips/c"),
+        CLEAN.replace("end\n", "end,duration,notes,time\n"),
     ],
 )
 def test_manifests_as_people_save_them(tmp_path, content):
@@ -64,6 +66,12 @@ def test_manifests_as_people_save_them(tmp_path, content):
         ("path,person,split\na.mp4,x,dev", "row 2: split must be enrol or test"),
         ("path,person,split\na.mp4,x,test\nb.mp4,x,", "row 3: no split"),
         ("path,person,Start Time\na.mp4,x,3", "start_time meant to be start"),
+        ("path,person,Start time (s)\na.mp4,x\nb.mp4,y,3", "meant to be start"),
+        *(
+            (f"path,person,{c}\na.mp4,x,3", "to be start")
+            for c in ("Start [s]", "start_ms", "from")
+        ),
+        *((f"path,person,start,{c}\na.mp4,x,3,4", "to be end") for c in ("stop", "duration")),
         ("path,person,person\na.mp4,x,y", "two columns are called person"),
         ('path,person\na.mp4,"x\nb.mp4,y\n', "row 2: a quote opens here"),
         ("path,person\na.mp4,Ann\nb.mp4,ann", r"Ann for .*row 2.* but ann for .*row 3"),

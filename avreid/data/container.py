@@ -20,8 +20,9 @@ _OPTIONS = {
     "aiff,caf,amr,ac3,nistsphere,nut,mpegvideo",
 }
 # These state their length; the others' is FFmpeg's estimate.
-_STATED_LENGTH = ("mov", "matroska", "flv", "flac", "avi")
+_STATED_LENGTH = ("mov", "matroska", "flv", "flac", "avi", "aiff")
 _SHORTFALL_SECONDS = 1.0
+_LONGEST_OGG_PAGE = 65_307
 
 
 @contextmanager
@@ -82,6 +83,8 @@ def measure_duration(path: Path) -> float:
             check_frame_size(path, video.width, video.height)
         duration = _last_time(path, container, streams) - origin(container)
         stated = _stated_duration(path, container, streams)
+        if container.format.name == "ogg" and _ends_inside_an_ogg_page(path):
+            raise MediaError(f"{path}: cut short after {max(duration, 0):.1f} s")
     if duration < stated - _SHORTFALL_SECONDS:
         raise MediaError(
             f"{path}: cut short; it should last {stated:.1f} s but holds {max(duration, 0):.1f} s"
@@ -135,11 +138,21 @@ def _stated_duration(path: Path, container: InputContainer, streams: list[Stream
 
 
 def _stated_wav_duration(path: Path, container: InputContainer) -> float:
-    """FFmpeg hides a WAV file's truncation, so read the size that its RIFF header states."""
+    """FFmpeg hides a WAV file's truncation, so read the size that its header states."""
     with path.open("rb") as file:
-        header = file.read(8)
-    size = int.from_bytes(header[4:], "little")
+        header = file.read(28)
+    size = int.from_bytes(header[4:8], "little")
+    if header[:4] == b"RF64":
+        size = int.from_bytes(header[20:28], "little")
     # Writers that cannot seek back leave a placeholder near 2 or 4 GiB.
-    if header[:4] != b"RIFF" or size >= 0x7FFF0000:
+    elif header[:4] != b"RIFF" or size >= 0x7FFF0000:
         return 0.0
     return (container.duration or 0) / av.time_base * size / path.stat().st_size
+
+
+def _ends_inside_an_ogg_page(path: Path) -> bool:
+    """Ogg states no length, but each page does: a 27-byte header, a table of sizes, the data."""
+    with path.open("rb") as file:
+        file.seek(max(0, path.stat().st_size - _LONGEST_OGG_PAGE))
+        page = b"".join(file.read().rpartition(b"OggS\0")[1:])
+    return len(page) < 27 or len(page) < 27 + page[26] + sum(page[27 : 27 + page[26]])

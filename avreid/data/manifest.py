@@ -9,9 +9,15 @@ from pathlib import Path
 from avreid.data.recording import FILE_COLUMNS, NO_CONDITION, Recording, clean_name
 from avreid.data.tables import Row, read_table
 from avreid.errors import DataError
+from avreid.storage import user_path
 
 COLUMNS = (*FILE_COLUMNS, "person", "condition", "start", "end", "split")
 _SPLITS = {"enrol": "enrol", "enroll": "enrol", "train": "enrol", "test": "test"}
+_OTHER_NAMES = dict.fromkeys(("begin", "from", "onset", "in"), "start")
+_OTHER_NAMES |= dict.fromkeys(("stop", "to", "until", "finish", "out"), "end")
+_UNITS = re.compile(
+    r"[(\[].*|time(code|stamp)?|(?<![a-z])(m?s|secs?|seconds|frame|t|at|clip|segment)(?![a-z])"
+)
 
 
 def read_manifest(manifest: Path) -> list[Recording]:
@@ -35,9 +41,13 @@ def read_manifest(manifest: Path) -> list[Recording]:
 def _refuse_misspelt_columns(row: Row) -> None:
     """Other columns are ignored, but a lost `start` or `split` would change the results."""
     missing = [column for column in COLUMNS if column not in row.cells]
-    for column in row.cells.keys() - set(COLUMNS):
-        stem = re.sub(r"_?(\(.*\)|time|sec|seconds)$|_s$", "", column)
-        if close := get_close_matches(stem, missing, n=1, cutoff=0.8):
+    # A clip's length is only a note, unless a span starts somewhere and has no end.
+    other_names = _OTHER_NAMES | (
+        {"duration": "end", "length": "end"} if "start" in row.cells else {}
+    )
+    for column in sorted(row.cells.keys() - set(COLUMNS)):
+        stem = _UNITS.sub("", column).strip("_")
+        if close := get_close_matches(other_names.get(stem, stem), missing, n=1, cutoff=0.8):
             raise DataError(f"is the column {column} meant to be {close[0]}? Rename it either way")
 
 
@@ -70,5 +80,5 @@ def _file(text: str, folder: Path) -> Path:
     slashed = text.replace("\\", "/")
     # macOS stores accents decomposed, while people type them composed.
     spellings = (slashed, text, *(unicodedata.normalize(form, slashed) for form in ("NFC", "NFD")))
-    paths = [os.path.abspath(folder / os.path.expanduser(s)) for s in dict.fromkeys(spellings)]  # noqa: PTH100, PTH111
+    paths = [os.path.abspath(folder / user_path(s)) for s in dict.fromkeys(spellings)]  # noqa: PTH100
     return Path(paths[0] if len(paths) == 1 else next(filter(os.path.exists, paths), paths[0]))

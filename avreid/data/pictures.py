@@ -158,4 +158,10 @@ def _upright(
     if frame.interlaced_frame:
         # The two fields show different moments: keep one.
         image = image[::2].repeat(2, axis=0)[: frame.height]
-    return np.ascontiguousarray(np.rot90(image, round(frame.rotation / 90)))
+    if matrix := frame.side_data.get("DISPLAYMATRIX"):
+        # It shows (x, y) at (ax + cy, bx + dy). `frame.rotation` would miss a mirroring.
+        a, b, _, c, d = np.frombuffer(bytes(matrix), np.int32)[:5].tolist()
+        if abs(b) > abs(a):
+            image, a, d = image.swapaxes(0, 1), c, b
+        image = image[:: -1 if d < 0 else 1, :: -1 if a < 0 else 1]
+    return np.ascontiguousarray(image)

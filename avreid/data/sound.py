@@ -17,6 +17,8 @@ Span = tuple[float, float]
 
 # Timestamps this close to the running sample count are rounding, not a gap.
 _JITTER_SECONDS = 0.05
+# In a segment of a few seconds, each is about a syllable long.
+_BLOCKS = 32
 
 
 def read_sound(path: Path, spans: Sequence[Span]) -> Iterator[Samples]:
@@ -47,17 +49,18 @@ def read_sound(path: Path, spans: Sequence[Span]) -> Iterator[Samples]:
 
 
 def mix_down(channels: Samples) -> Samples:
-    """(channels, samples) to (samples,), weighting each channel by its likeness to the loudest.
+    """(channels, samples) to (samples,), weighting each channel by its likeness to the liveliest.
 
     A plain mean would cancel an inverted channel and dilute the voice with dead ones.
     """
     channels = np.nan_to_num(channels, nan=0.0, posinf=0.0, neginf=0.0)
     if len(channels) == 1:
         return channels[0]
-    # Differences ignore DC and rumble, so a subwoofer channel is never the loudest.
+    # Differences ignore DC and rumble, and hiss does not swing, so neither is ever the liveliest.
     changes = np.diff(channels).astype(np.float64)
-    loudest = changes[np.einsum("cs,cs->c", changes, changes).argmax()]
-    weights = np.einsum("cs,s->c", changes, loudest)
+    blocks = np.array_split(changes, _BLOCKS, axis=1)
+    swings = np.std([np.einsum("cs,cs->c", block, block) for block in blocks], axis=0)
+    weights = np.einsum("cs,s->c", changes, changes[swings.argmax()])
     weights /= np.abs(weights).sum() or 1.0
     return np.einsum("c,cs->s", weights.astype(np.float32), channels)
 

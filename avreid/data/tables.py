@@ -7,7 +7,7 @@ import re
 import unicodedata
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import islice
+from itertools import islice, zip_longest
 from pathlib import Path
 
 from avreid.errors import DataError, listing
@@ -88,7 +88,9 @@ def read_table(path: Path, required: Sequence[str]) -> Iterator[Row]:
                 raise DataError(
                     f"{path}, row {number}: a quote opens here and swallows later rows."
                 )
-            yield Row(number, dict(zip(header, cells, strict=False)), decimal_comma)
+            yield Row(
+                number, dict(zip_longest(header, cells[: len(header)], fillvalue="")), decimal_comma
+            )
     except csv.Error as error:
         raise DataError(f"{path}, row {number + 1}: {error}.") from error
 
@@ -98,7 +100,8 @@ def _reader(text: str, delimiter: str) -> Iterator[list[str]]:
 
 
 def _column_names(cells: list[str]) -> list[str]:
-    return ["_".join(cell.lower().split()) for cell in cells]
+    # Files joined end to end repeat their header, with its byte order mark.
+    return ["_".join(cell.lstrip("\ufeff").lower().split()) for cell in cells]
 
 
 def _find_header(path: Path, text: str, required: Sequence[str]) -> tuple[str, int, list[str]]:

@@ -7,15 +7,16 @@ import shutil
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from importlib.metadata import version
-from itertools import count
+from itertools import count, islice
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 from avreid.config import Settings, dump_settings
 from avreid.errors import RunError, listing
-from avreid.storage import open_text, partial_path
+from avreid.storage import open_text, partial_path, user_path
 
 StrPath = str | PathLike[str]
 
@@ -28,9 +29,9 @@ _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 @dataclass(frozen=True)
 class FolderKind:
-    """What one command writes: its default name, and patterns for all that it may hold.
+    """What one command writes: its default name, and patterns for every file that it may hold.
 
-    The first of those is always there once the command has finished.
+    A `*` also matches `/`. The first pattern is always there once the command has finished.
     """
 
     default: str
@@ -46,7 +47,7 @@ class FolderKind:
                 if overwrite or not path.exists() or (path / UNFINISHED).exists()
             )
             output = next(free)
-        folder = Path(output).expanduser().resolve()
+        folder = user_path(output).resolve()
         self.check(folder, overwrite)
         return folder
 
@@ -60,8 +61,7 @@ class FolderKind:
         if not folder.is_dir():
             raise RunError(f"{folder} is a file. Give a folder with -o.")
         held = [entry for entry in folder.iterdir() if entry.name != ".DS_Store"]
-        own = (*self.own, "settings.yaml", "versions.json", "wandb", ".lock", ".*.partial")
-        foreign = sorted(e.name for e in held if not any(e.match(pattern) for pattern in own))
+        foreign = sorted(islice(self._foreign_files(folder), 3))
         if foreign or (held and not (folder / "versions.json").exists()):
             raise RunError(
                 f"{folder} holds files that this command did not write"
@@ -72,6 +72,20 @@ class FolderKind:
             raise RunError(
                 f"{folder} already holds results. Choose another -o, or add --overwrite."
             )
+
+    @property
+    def patterns(self) -> tuple[str, ...]:
+        common = "settings.yaml", "versions.json", "wandb/*", ".lock", "*.partial", "*.partial/*"
+        return (*self.own, *common, "*.DS_Store")
+
+    def _foreign_files(self, folder: Path) -> Iterator[str]:
+        for path in folder.rglob("*"):
+            name = path.relative_to(folder).as_posix()
+            if not (
+                (path.is_dir() and not path.is_symlink())
+                or any(fnmatchcase(name, own) for own in self.patterns)
+            ):
+                yield name
 
     @contextmanager
     def staged(self, folder: Path, overwrite: bool) -> Iterator[Path]:
@@ -101,13 +115,35 @@ _TABLES = ("results", "predictions", "summary", "people", "curves", "confusions"
 RESULTS_FOLDER = FolderKind("out", ("report.html", *(f"{name}.csv" for name in _TABLES)))
 BENCHMARK_FOLDER = FolderKind(
     "benchmark",
-    (*RESULTS_FOLDER.own, "rho_sweep.csv", "open_set.csv", "figures", "tables", UNFINISHED),
+    (
+        *RESULTS_FOLDER.own,
+        "rho_sweep.csv",
+        "open_set.csv",
+        *("figures/*.pdf", "tables/*.md", "tables/*.tex", f"{UNFINISHED}/*"),
+    ),
 )
 TIMELINE_FOLDER = FolderKind(
     "timeline",
-    ("timeline.csv", "timeline.rttm", "audit.csv", "unreadable.csv", "subtitles", "report.html"),
+    (
+        "timeline.csv",
+        "timeline.rttm",
+        "audit.csv",
+        "unreadable.csv",
+        "subtitles/*.vtt",
+        "report.html",
+    ),
 )
-DEMO_FOLDER = FolderKind("demo", ("synthetic-data", "run", "out"))
+DEMO_FOLDER = FolderKind(
+    "demo",
+    (
+        *("synthetic-data/manifest.csv", "synthetic-data/*/synthetic-*.mp4"),
+        *(
+            f"{kind.default}/{own}"
+            for kind in (RUN_FOLDER, RESULTS_FOLDER)
+            for own in kind.patterns
+        ),
+    ),
+)
 
 
 def versions() -> dict[str, str]:

@@ -46,7 +46,10 @@ class Plugin:
             if key in given:
                 options[key] = self._typed(parameter, given[key])
             elif parameter.default is parameter.empty:
-                raise PluginError(f"The {self} needs options.{self.kind}.{self.name}.{key}.")
+                raise PluginError(
+                    f"The {self} needs options.{self.kind}.{self.name}.{key}. A plugin is a class"
+                    " or a factory, and its parameters are its settings."
+                )
             else:
                 options[key] = parameter.default
         return options

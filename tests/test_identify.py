@@ -6,6 +6,7 @@ from pathlib import Path
 import av
 import numpy as np
 import pytest
+import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.signal import resample_poly
@@ -13,8 +14,17 @@ from scipy.signal import resample_poly
 import avreid
 from avreid.errors import DataError, MediaError, RunError
 from avreid.identification.answer import Answer
+from avreid.identification.states import read_state
+from avreid.identification.timeline_files import totals_table
 from avreid.identification.turns import Timeline, unique_keys
+from avreid.modality import Pair
 from tests.helpers import pictures, read_csv, synthetic_rows, voice, write_media
+
+EVERYONE = ["identify.false_alarm=1"]
+
+
+def answer_of(person, seen, heard, in_view=True):
+    return Answer("named", person, 1, seen, heard, Pair({}, {person: 1} if in_view else {}), ())
 
 
 def contents(folder):
@@ -27,7 +37,7 @@ def test_a_timeline_covers_the_file_and_says_why_nothing_was_learned(media_run, 
     sound = np.concatenate([voice(0, 5, seed=1), voice(1, 5, seed=2), np.zeros(118_400)])
     day = write_media(tmp_path / "a day.mp4", images, sound=sound, fps=5)
     before = contents(media_run)
-    avreid.identify(media_run, day, tmp_path / "out", overrides=["identify.false_alarm=1"])
+    avreid.identify(media_run, day, tmp_path / "out", overrides=EVERYONE)
     rows, audit = (read_csv(tmp_path / "out" / name) for name in ("timeline.csv", "audit.csv"))
     assert list(rows[0])[:5] == ["path", "start", "end", "person", "confidence"]
     assert [(float(r["start"]), r["person"], r["status"]) for r in rows] == [
@@ -57,7 +67,7 @@ def test_sound_alone_pictures_alone_and_an_unreadable_file(media_run, tmp_path):
     ]
     files[1].write_bytes(b"nonsense")
     with pytest.raises(MediaError, match=r"(?s)broken\.mp4.*results are in"):
-        avreid.identify(media_run, files, tmp_path / "out", overrides=["identify.false_alarm=1"])
+        avreid.identify(media_run, files, tmp_path / "out", overrides=EVERYONE)
     assert [row["person"] for row in read_csv(tmp_path / "out/timeline.csv")] == [
         "synthetic-3",
         "synthetic-2",
@@ -140,9 +150,67 @@ def test_damaged_files_are_refused(media_run):
 def test_names_stay_text_in_rttm_and_subtitles():
     timeline = Timeline(Path("a"), "a")
     for start in (3595, 3600):
-        timeline.add(start, start + 5, Answer("named", "<i>A</i> --> B", 1, "", "C D", (), ()))
+        timeline.add(start, start + 5, answer_of("<i>A</i> --> B", None, "C D"))
     assert [line.split()[7] for line in timeline.rttm()] == ["%3Ci>A%3C/i>%20-->%20B", "C%20D"]
     assert "00:59:55.000 --> 01:00:05.000\n&lt;i&gt;A&lt;/i&gt; --&gt; B\n" in "".join(
         timeline.webvtt()
     )
-    assert list(unique_keys([Path("x/a.mp4"), Path("y/A.mov")]).values()) == ["a", "A-2"]
+
+
+def test_a_voice_over_an_unrecognised_face_is_marked_as_heard():
+    timeline = Timeline(Path("a"), "a")
+    timeline.add(0, 5, answer_of("bob", "bob", "bob"))
+    timeline.add(5, 10, answer_of("bob", None, "bob"))
+    timeline.add(10, 15, answer_of("bob", None, "bob", in_view=False))
+    assert [turn.kind for turn in timeline.turns] == ["named", "heard", "named"]
+    assert totals_table([timeline]).rows == [["bob", "00:00:15", "1"]]
+
+
+@pytest.mark.parametrize(
+    ("names", "keys"),
+    [
+        (["x/a.mp4", "y/b.mov"], ["a", "b"]),
+        (["mon/a.mp4", "tue/../../b/A.mov"], ["card/mon/a", "b/A"]),
+        (["mon/a.mp3", "mon/a.mp4", "tue/a.mp4"], ["mon/a.mp3", "mon/a.mp4", "tue/a.mp4"]),
+    ],
+)
+def test_files_that_share_a_name_can_be_told_apart(tmp_path, names, keys):
+    assert list(unique_keys([tmp_path / "card" / name for name in names]).values()) == keys
+
+
+def test_overwriting_spares_a_video_that_was_put_beside_its_subtitles(media_run, tmp_path):
+    calls = [write_media(tmp_path / name, sound=voice()) for name in ("~a.m4a", "~a.mp4")]
+    for _ in range(2):
+        folder = avreid.identify(media_run, calls, tmp_path / "out", overwrite=True).folder
+    moved = Path(shutil.move(calls[1], folder / "subtitles"))
+    with pytest.raises(RunError, match=r"did not write \(subtitles/~a\.mp4"):
+        avreid.identify(media_run, calls[0], folder, overwrite=True)
+    assert moved.exists()
+
+
+def test_features_are_taken_as_plain_arrays_and_copied(feature_run, tmp_path):
+    model = avreid.load(shutil.copytree(feature_run, tmp_path / "run"), overrides=EVERYONE)
+    audio, video = synthetic_rows(1, np.random.default_rng(0))
+    assert model.step_features((audio[0].tolist(), None)).learning.video.reason == "nobody in view"
+    expected = video.copy()
+    model.step_features((audio, video))
+    video[:] = 0
+    assert np.array_equal(list(read_state(model.save())[0].journal)[-1].features.video, expected)
+    for bad in ((audio * np.nan, None), (None, video[None]), (audio,), ("text", None)):
+        with pytest.raises(DataError, match="features"):
+            model.step_features(bad)
+
+
+def test_live_input_that_could_be_misread_is_refused(media_run):
+    model, sound, frames = avreid.load(media_run), voice(), pictures()
+    tracked = torch.tensor(sound, requires_grad=True)
+    assert model.predict(tracked, iter(frames)) == model.predict(sound.tolist(), frames)
+    for chunks in (np.array_split(sound, 10), np.array_split(sound, 7)):
+        with pytest.raises(DataError, match="concatenate"):
+            model.predict(chunks)
+    with pytest.raises(DataError, match="frombuffer"):
+        model.predict(bytearray(32000))
+    with pytest.raises(DataError, match="sample_rate="):
+        model.predict(sound, 48000)
+    with pytest.raises(DataError, match="hertz"):
+        model.predict(sound, sample_rate=None)

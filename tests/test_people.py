@@ -81,6 +81,7 @@ def test_forget_leaves_no_trace(media_data, adapted, tmp_path):
     assert set(avreid.adapt_test(adapted, None, tmp_path / "out").table["segments"]) == {4}
 
 
+@pytest.mark.filterwarnings("error:Initializing zero-element")
 def test_everyone_can_be_forgotten(media_run):
     with pytest.raises(DataError, match="Did you mean synthetic-"):
         avreid.forget(media_run, "synthetic-9")
@@ -107,3 +108,25 @@ def test_a_kill_between_any_two_writes_leaves_a_whole_run(adapted, tmp_path, mon
     assert (len(survivor.people), survivor.steps) == (3, 15)
     avreid.forget(tmp_path / "killed", "synthetic-1")
     assert len(list((tmp_path / "killed").iterdir())) == len(list(adapted.iterdir()))
+
+
+def test_a_forgotten_name_is_not_taken_from_a_file(media_data, media_run):
+    first, second = media_data.glob("*/synthetic-4.mp4")
+    with pytest.raises(DataError, match="name comes before"):
+        avreid.enrol(media_run, str(first), second)
+
+
+def test_one_file_cannot_enrol_two_people(media_data, tmp_path):
+    for person in ("alice", "bob"):
+        (tmp_path / person).mkdir()
+        shutil.copy(media_data / "studio/synthetic-1.mp4", tmp_path / person / f"{person}.mp4")
+    with pytest.raises(DataError, match=r"same footage enrols alice.* and bob"):
+        avreid.fit(tmp_path, tmp_path / "run", overrides=["segments.enrol=all"])
+
+
+def test_a_lone_face_is_pointed_out(media_data, media_run, caplog):
+    avreid.enrol(media_run, "wearer", media_data / "studio/synthetic-4.mp4", only="audio")
+    for number in (2, 3):
+        avreid.forget(media_run, f"synthetic-{number}")
+    avreid.load(media_run)
+    assert "Only synthetic-1 has a face enrolled" in caplog.text

@@ -1,5 +1,6 @@
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from avreid.config import Settings, dump_settings, inherit_settings, load_settings
@@ -90,3 +91,10 @@ def test_a_run_does_not_decide_where_data_is_sent(tmp_path):
     (tmp_path / "s.yaml").write_text("wandb: {mode: online}\ncluster: tcp://127.0.0.1:1\nseed: 4")
     settings = inherit_settings(tmp_path / "s.yaml")
     assert (settings.wandb.mode, settings.cluster, settings.seed) == ("disabled", None, 4)
+
+
+def test_numpy_values_and_tildes_are_plain_values():
+    changes = {"segments.seconds": np.float64(2), "benchmark.constant_rhos": np.arange(2)}
+    settings = load_settings(None, changes | {"wandb.project": "~nobody here"})
+    assert (settings.segments.seconds, settings.benchmark.constant_rhos) == (2, [0, 1])
+    assert settings.wandb.project == "~nobody here"

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -10,6 +9,7 @@ import typer
 from avreid.config import load_settings
 from avreid.errors import SettingsError
 from avreid.registry import check_names
+from avreid.storage import user_path
 
 Configs = Annotated[
     list[str] | None,
@@ -70,6 +70,6 @@ def parse(
     check_names(load_settings(config, overrides), methods)
     for index, word in enumerate(positional):
         name = names[min(index, len(names) - 1)].strip("[].")
-        if name in _PATHS and not Path(word).expanduser().exists():
+        if name in _PATHS and not user_path(word).exists():
             raise SettingsError(f"{name} {word} does not exist. Only local files are read.")
     return positional, {"config": config, "overrides": overrides}

@@ -15,6 +15,7 @@ from avreid.config.checks import check_settings
 from avreid.config.parsing import combine, nested, parse_word, read_yaml
 from avreid.config.schema import Settings
 from avreid.errors import SettingsError, choices, listing
+from avreid.storage import user_path
 
 Source = str | PathLike[str]
 Config = Source | Sequence[Source] | None
@@ -55,7 +56,7 @@ def dump_settings(settings: Settings) -> str:
 
 def _layers(source: Source, folder: Path, parents: tuple[Path, ...]) -> list[dict[str, Any]]:
     presets = {path.stem: path for path in PRESETS.glob("*.yaml")}
-    path = presets.get(str(source), (folder / Path(source).expanduser()).resolve())
+    path = presets.get(str(source), (folder / user_path(source)).resolve())
     if not path.is_file():
         raise SettingsError(
             f"{source} is neither a file nor a preset ({listing(sorted(presets))})."
@@ -74,7 +75,7 @@ def _anchor_paths(layer: dict[str, Any], section: str = "") -> dict[str, Any]:
         if isinstance(value, dict):
             anchored[key] = _anchor_paths(value, section or key)
         elif isinstance(value, str):
-            path = Path(value).expanduser()
+            path = user_path(value)
             is_folder = key == "dir" and section != "options"
             if is_folder or (key == "file" and path.is_file()):
                 anchored[key] = os.path.abspath(path)  # noqa: PTH100 (a link's name matters)

@@ -49,6 +49,8 @@ def nested(value: Any, key: str = "", depth: int = 0) -> Any:
             inner = nested({rest: item} if dot else item, f"{key}.{head}".lstrip("."), depth + 1)
             result = combine(result, {head: inner})
         return result
+    if hasattr(value, "tolist"):  # NumPy's numbers and arrays, as a sweep makes them.
+        return nested(value.tolist(), key, depth + 1)
     if isinstance(value, list | tuple):
         return [nested(item, key, depth + 1) for item in value]
     if isinstance(value, str | Path):

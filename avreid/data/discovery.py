@@ -12,6 +12,7 @@ from avreid.data.manifest import read_manifest
 from avreid.data.recording import NO_CONDITION, Recording, clean_name
 from avreid.errors import DataError, SettingsError, choices, listing
 from avreid.progress import log
+from avreid.storage import user_path
 
 MEDIA_SUFFIXES = frozenset(
     f".{suffix}"
@@ -36,7 +37,7 @@ _LAYOUT_TOKENS = {
 
 def find_recordings(data: str | PathLike[str], settings: Data) -> list[Recording]:
     """Recordings in manifest order, or in natural order of their paths."""
-    root = Path(data).expanduser().absolute()
+    root = user_path(data).absolute()
     if not root.exists():
         raise DataError(f"{data} does not exist. DATA is a CSV manifest or a folder.")
     if root.is_file():
@@ -69,7 +70,7 @@ def media_files(given: Iterable[str | PathLike[str]] | str | PathLike[str]) -> l
     """The files named, and the recordings in the folders named, each once."""
     files: list[Path] = []
     for name in [given] if isinstance(given, str | PathLike) else given:
-        path = Path(name).expanduser().absolute()
+        path = user_path(name).absolute()
         if not path.exists():
             raise DataError(f"{name} does not exist. Only local files are read.")
         if path.is_dir():

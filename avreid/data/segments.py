@@ -136,3 +136,15 @@ def refuse_copies(segments: Sequence[Segment]) -> None:
                 f"{test.recording} has the same content as {twin.recording}, which enrols. "
                 "A score on a copy of enrolled footage would mean nothing."
             )
+
+
+def refuse_double_enrolment(segments: Iterable[Segment]) -> None:
+    """Refuse footage that enrols two people, unless their own boxes tell them apart."""
+    first: dict[object, Segment] = {}
+    for segment in (segment for segment in segments if any(segment.contents)):
+        key = segment.contents, segment.start, segment.end, segment.recording.boxes
+        if (twin := first.setdefault(key, segment)).person != segment.person:
+            raise DataError(
+                f"The same footage enrols {twin.person}, as {twin}, and {segment.person}, as"
+                f" {segment}. Keep it for one of them."
+            )

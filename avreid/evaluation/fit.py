@@ -8,7 +8,13 @@ from typing import TYPE_CHECKING
 from avreid.config import Config, Overrides, Settings, load_settings
 from avreid.data.discovery import find_recordings, natural_order
 from avreid.data.recording import Recording, clean_name
-from avreid.data.segments import Segment, conditions_of, enrolment_condition, refuse_leaks
+from avreid.data.segments import (
+    Segment,
+    conditions_of,
+    enrolment_condition,
+    refuse_double_enrolment,
+    refuse_leaks,
+)
 from avreid.errors import listing
 from avreid.evaluation.tracking import open_logger
 from avreid.features.store import FeatureStore
@@ -61,6 +67,7 @@ def gather_enrolment(
     segments: Sequence[Segment], condition: str, store: FeatureStore, faults: Faults
 ) -> Enrolment:
     chosen = [s for s in segments if s.condition == condition and s.split == "enrol"]
+    refuse_double_enrolment(chosen)
     enrolment = Enrolment(chosen, store.load(chosen, faults))
     require_two_people(enrolment.people)
     enrolment.require_usable()

@@ -46,7 +46,7 @@ def survey(
         if recordings and not sources:
             raise DataError(
                 f"{modality}.features=precomputed needs a manifest with a column"
-                f" {modality}_features."
+                f" {modality}_features. For unlabelled features, use avreid.load's step_features."
             )
         files |= dict.fromkeys(sources, is_precomputed(settings, modality))
     facts, faults = _measure(files, Cache(settings))

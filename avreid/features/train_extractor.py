@@ -17,6 +17,7 @@ from avreid.features.weight_files import write_weights
 from avreid.outputs import StrPath
 from avreid.progress import log, progress
 from avreid.registry import find
+from avreid.storage import user_path
 
 
 def train_extractor(
@@ -31,7 +32,7 @@ def train_extractor(
     """Train the audio extractor `name` on `speech`, which is laid out as any DATA is."""
     settings = load_settings(config, overrides)
     check_device(settings.device)
-    path = Path(output or f"{name}.safetensors").expanduser().resolve()
+    path = user_path(output or f"{name}.safetensors").resolve()
     if path.is_dir() or (path.exists() and not overwrite):
         raise RunError(f"{path} already exists. Choose another -o, or add --overwrite for a file.")
     plugin = find("audio_features", name)

@@ -2,9 +2,10 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
+from pathlib import Path
 
 from avreid.config import MAX_PEOPLE, Config, Overrides, Settings, dump_settings, inherit_settings
-from avreid.data.discovery import media_files
+from avreid.data.discovery import MEDIA_SUFFIXES, media_files
 from avreid.data.recording import Recording, clean_name
 from avreid.data.segments import Segment
 from avreid.errors import DataError, choices
@@ -30,13 +31,15 @@ def enrol(
     config: Config = None,
     overrides: Overrides = None,
 ) -> Run:
-    """Add `person`, or more material for them, from all of `media`.
+    """Add `person`, or more material for them, from every segment of `media`.
 
     `only="audio"` enrols the voice alone, as for the wearer of the camera.
     """
     if only not in (None, *MODALITIES):
         raise DataError(f"only must be audio or video, not {only}.")
-    name, paths = clean_name(person), media_files(media)
+    name, paths = clean_name(str(person)), media_files(media)
+    if Path(name).suffix.lower() in MEDIA_SUFFIXES:
+        raise DataError(f"{name} looks like a recording. The person's name comes before those.")
     with locked(run):
         old = open_run(run, config, overrides, whole_files=True)
         _check_new_name(name, old)
@@ -47,7 +50,7 @@ def enrol(
         store.cache.note_use(old.id, (segment.contents.video for segment in segments))
         features = store.load(segments, faults)
         added = _restricted(Enrolment(segments, features), only)
-        added.require_usable()
+        added.require_usable(only)
         added = _not_yet_enrolled(added, old.enrolment)
         log.info(
             "Enrolling %s from %d new segments: %d with speech, %d with someone in view.",
@@ -62,7 +65,7 @@ def enrol(
 
 def forget(run: StrPath, person: str, *, config: Config = None, overrides: Overrides = None) -> Run:
     """Remove `person` from the models, the saved states and the feature cache."""
-    name = clean_name(person)
+    name = clean_name(str(person))
     with locked(run):
         old = open_run(run, config, overrides)
         if name not in (known := {*old.people, *old.digests}):

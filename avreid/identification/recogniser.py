@@ -1,6 +1,6 @@
 """The `load` verb: a run as one live stream."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from numpy.typing import ArrayLike
@@ -16,12 +16,13 @@ from avreid.features.pipelines import AudioPipeline, VideoPipeline
 from avreid.features.protocols import Rows, absent
 from avreid.identification.answer import Answer, make_answer
 from avreid.identification.journal import Entry, Journal
-from avreid.identification.live_input import live_frames, live_sound
+from avreid.identification.live_input import live_features, live_frames, live_sound
 from avreid.identification.states import SavedState, read_state, state_path, write_state
-from avreid.modality import Pair, each
+from avreid.modality import MODALITIES, Pair, each
 from avreid.models.enrolment import require_two_people
 from avreid.models.run import Run, current_revision, locked, open_run
 from avreid.outputs import StrPath
+from avreid.progress import log
 from avreid.storage import file_digest, value_digest
 
 
@@ -30,6 +31,7 @@ class Recogniser:
 
     def __init__(self, run: Run, method: str | None = None, *, fresh: bool = False) -> None:
         require_two_people(run.people)
+        _warn_of_lone_people(run)
         self.run = run
         self.method = method or run.settings.identify.method
         self.store = run.feature_store()
@@ -55,7 +57,7 @@ class Recogniser:
     def predict(
         self,
         waveform: ArrayLike | None = None,
-        frames: Sequence[ArrayLike] | None = None,
+        frames: Iterable[ArrayLike] | None = None,
         *,
         sample_rate: int = SAMPLE_RATE,
         fps: float | None = None,
@@ -71,7 +73,7 @@ class Recogniser:
     def step(
         self,
         waveform: ArrayLike | None = None,
-        frames: Sequence[ArrayLike] | None = None,
+        frames: Iterable[ArrayLike] | None = None,
         *,
         sample_rate: int = SAMPLE_RATE,
         fps: float | None = None,
@@ -79,8 +81,9 @@ class Recogniser:
         """As `predict`, then learn from the segment."""
         return self.step_features(self._features(waveform, frames, sample_rate, fps))
 
-    def step_features(self, features: Pair[Rows]) -> Answer:
-        """As `step`, from each modality's rows (rows, dim)."""
+    def step_features(self, features: Sequence[ArrayLike | None]) -> Answer:
+        """As `step`, from (audio, video): each rows (rows, dim), a vector (dim,) or None."""
+        features = live_features(features)
         step, verdict = self._gated.step(self._observe(features))
         answer = make_answer(self.people, step.prediction, verdict, step.lessons)
         if any(verdict.may_learn) and verdict.candidate >= 0:
@@ -135,7 +138,7 @@ class Recogniser:
     def _features(
         self,
         waveform: ArrayLike | None,
-        frames: Sequence[ArrayLike] | None,
+        frames: Iterable[ArrayLike] | None,
         sample_rate: int,
         fps: float | None,
     ) -> Pair[Rows]:
@@ -148,6 +151,17 @@ class Recogniser:
             absent() if waveform is None else audio.rows(live_sound(waveform, sample_rate)),
             absent() if frames is None else video.rows(live_frames(frames, fps, self.run.settings)),
         )
+
+
+def _warn_of_lone_people(run: Run) -> None:
+    for modality, trait in zip(MODALITIES, ("voice", "face"), strict=True):
+        people = run.enrolment.people_with(modality)
+        if len(people) == 1 and run.settings.identify.false_alarm < 1:
+            log.warning(
+                "Only %s has a %s enrolled, so nothing shows how others' differ, and it cannot name"
+                " them by itself. Enrol a second person's.",
+                *(*people, trait),
+            )
 
 
 def load(

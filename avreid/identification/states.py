@@ -15,7 +15,7 @@ from avreid.identification.journal import Journal
 from avreid.models.run import Run, locked
 from avreid.models.tensors import State, join, part, to_bytes
 from avreid.outputs import StrPath
-from avreid.storage import write_atomically
+from avreid.storage import user_path, write_atomically
 
 FORMAT = 1
 
@@ -87,7 +87,7 @@ def read_state(path: Path) -> tuple[SavedState, str]:
 def reset(run: StrPath) -> int:
     """Go back to the enrolled state. Returns how many adapted states were deleted."""
     with locked(run):
-        paths = list(Path(run).expanduser().glob("adapted-*.safetensors"))
+        paths = list(user_path(run).glob("adapted-*.safetensors"))
         for path in paths:
             path.unlink()
     return len(paths)

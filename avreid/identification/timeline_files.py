@@ -69,9 +69,11 @@ def audit_row(step: int, segment: Segment, answer: Answer) -> Iterator[Any]:
 def totals_table(timelines: Sequence[Timeline]) -> Table:
     seconds: defaultdict[str, float] = defaultdict(float)
     turns: Counter[str] = Counter()
-    for turn in (turn for timeline in timelines for turn in timeline.turns):
-        seconds[_label(turn)] += turn.end - turn.start
-        turns[_label(turn)] += 1
+    for timeline in timelines:
+        ends = {(turn.person, turn.end) for turn in timeline.turns}
+        for turn in timeline.turns:
+            seconds[_label(turn)] += turn.end - turn.start
+            turns[_label(turn)] += (turn.person, turn.start) not in ends
     rows = [
         [label, clock(seconds[label]), str(turns[label])]
         for label in sorted(seconds, key=lambda p: -seconds[p])
@@ -82,17 +84,21 @@ def totals_table(timelines: Sequence[Timeline]) -> Table:
 
 def write_timelines(folder: Path, timelines: Sequence[Timeline], faults: Faults) -> None:
     """RTTM, subtitles, the report, and the list of files that could not be read."""
-    (folder / "subtitles").mkdir()
     with open_text(folder / "timeline.rttm") as rttm:
         for timeline in timelines:
             rttm.writelines(timeline.rttm())
-            with open_text(folder / "subtitles" / f"{timeline.key}.vtt") as subtitles:
+            path = folder / "subtitles" / f"{timeline.key}.vtt"
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with open_text(path) as subtitles:
                 subtitles.writelines(timeline.webvtt())
     if faults:
         with csv_rows(folder / "unreadable.csv", ("path", "cause")) as write_row:
             for path, cause in faults.items():
                 write_row((str(path), cause))
-    files = [{"title": t.key + t.path.suffix, "end": t.end, "lanes": _lanes(t)} for t in timelines]
+    files = [
+        {"title": Path(t.key).with_name(t.path.name), "end": t.end, "lanes": _lanes(t)}
+        for t in timelines
+    ]
     write_page(
         folder / "report.html",
         "timeline.html",

@@ -1,10 +1,11 @@
 """Stretches in which one person is present, and the formats that other tools read them in."""
 
 import html
+import os
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Literal
 from urllib.parse import quote
 
@@ -14,7 +15,7 @@ from avreid.identification.answer import Answer
 @dataclass
 class Turn:
     person: str | None
-    # `heard` is a voice that belongs to someone other than the person named.
+    # `heard` is a voice that is not known to be that of the face in view.
     kind: Literal["named", "heard", "unknown"]
     start: float
     end: float
@@ -31,8 +32,11 @@ class Timeline:
     _latest: dict[tuple[str | None, str], Turn] = field(default_factory=dict, repr=False)
 
     def add(self, start: float, end: float, answer: Answer) -> None:
-        present = [Turn(answer.person, "named" if answer.person else "unknown", start, end)]
-        if answer.heard and answer.heard != answer.person:
+        present = []
+        off_screen = answer.heard and answer.top.video and answer.heard != answer.seen
+        if not (off_screen and answer.heard == answer.person):
+            present.append(Turn(answer.person, "named" if answer.person else "unknown", start, end))
+        if answer.heard and (off_screen or answer.heard != answer.person):
             present.append(Turn(answer.heard, "heard", start, end))
         for turn in present if answer.status != "nobody" else []:
             earlier = self._latest.get((turn.person, turn.kind))
@@ -75,16 +79,18 @@ def clock(seconds: float, decimals: int = 0) -> str:
 
 
 def unique_keys(paths: Sequence[Path]) -> dict[Path, str]:
-    """Each file's stem, numbered where several share one. Players match subtitles by stem."""
-    keys: dict[Path, str] = {}
-    taken: set[str] = set()
-    for path in paths:
-        key, number = path.stem, 1
-        while key.casefold() in taken:
-            key, number = f"{path.stem}-{number + 1}", number + 1
-        keys[path] = key
-        taken.add(key.casefold())
-    return keys
+    """The files' stems, by which players match subtitles.
+
+    If those clash, the folders that tell them apart are added, and then the extensions.
+    """
+    parts = [Path(os.path.normpath(path)).relative_to(path.anchor).parts for path in paths]
+    shared = len(os.path.commonprefix([own[:-1] for own in parts]))  # noqa: RUF071
+    names = [PurePosixPath(*own[shared:]) for own in parts]
+    for keys in ([n.stem for n in names], [str(n.with_suffix("")) for n in names], map(str, names)):
+        named = dict(zip(paths, keys, strict=True))
+        if len({key.casefold() for key in named.values()}) == len(paths):
+            break
+    return named
 
 
 def _one_word(text: str) -> str:

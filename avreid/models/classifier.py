@@ -13,6 +13,11 @@ from avreid.models.products import project
 _NEVER = -1e4
 
 
+class _Unset(nn.Linear):
+    def reset_parameters(self) -> None:
+        """Torch's own would draw from the global generator, and warn once nobody is enrolled."""
+
+
 class Classifier(nn.Module):
     """Tanh layers under a softmax, for one modality.
 
@@ -26,7 +31,7 @@ class Classifier(nn.Module):
     def __init__(self, sizes: Sequence[int]) -> None:
         """`sizes` runs from the feature dimension to the number of people. Weights start unset."""
         super().__init__()
-        self.layers = nn.ModuleList(nn.utils.skip_init(nn.Linear, a, b) for a, b in pairwise(sizes))
+        self.layers = nn.ModuleList(_Unset(a, b) for a, b in pairwise(sizes))
         self.register_buffer("centre", torch.zeros(sizes[0]))
         self.register_buffer("scale", torch.ones(()))
         self.register_buffer("knows", torch.zeros(sizes[-1], dtype=torch.bool))

@@ -14,6 +14,8 @@ from avreid.errors import DataError, listing
 from avreid.features.protocols import Rows
 from avreid.modality import Modality, Pair, each
 
+_LACKS = Pair("no speech", "nobody in view")
+
 
 @dataclass(frozen=True)
 class Enrolment:
@@ -59,13 +61,14 @@ class Enrolment:
         features = each(lambda modality: self.features.of(modality) + other.features.of(modality))
         return Enrolment(self.segments + other.segments, features)
 
-    def require_usable(self) -> None:
+    def require_usable(self, only: Modality | None = None) -> None:
         usable = self.people_with("audio") | self.people_with("video")
         if unusable := [person for person in self.people if person not in usable]:
             files = dict.fromkeys(s.recording.path for s in self.segments if s.person in unusable)
+            lack = _LACKS.of(only) if only else " and ".join(_LACKS)
             raise DataError(
-                f"No usable enrolment for {listing(unusable)}: there is no speech and nobody in "
-                f"view in the enrolment segments of {listing(files, 3)}."
+                f"No usable enrolment for {listing(unusable)}: there is {lack}"
+                f" in the enrolment segments of {listing(files, 3)}."
             )
 
 

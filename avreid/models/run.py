@@ -29,7 +29,7 @@ from avreid.models.classifier import Classifier
 from avreid.models.enrolment import Enrolment
 from avreid.models.tensors import join, part, to_bytes
 from avreid.outputs import StrPath
-from avreid.storage import PARTIAL, write_atomically
+from avreid.storage import PARTIAL, user_path, write_atomically
 
 FORMAT = 1
 _LOCK_SECONDS = 120
@@ -135,7 +135,7 @@ def open_run(
 
     With `whole_files`, the ends that were skipped in the run's data are not skipped in new media.
     """
-    root = Path(folder).expanduser().resolve()
+    root = user_path(folder).resolve()
     record = _read_record(root)
     remembered = inherit_settings(root / "settings.yaml")
     if not Cache(remembered).exists():
@@ -163,7 +163,7 @@ def current_revision(folder: Path) -> str:
 @contextmanager
 def locked(folder: StrPath) -> Iterator[None]:
     """Held while a run is changed. Readers need no lock."""
-    root = Path(folder).expanduser().resolve()
+    root = user_path(folder).resolve()
     _read_record(root)
     try:
         with FileLock(root / ".lock", timeout=_LOCK_SECONDS):

@@ -262,8 +262,9 @@ def test_a_file_without_a_stated_length(tmp_path):
 def test_a_truncated_file_is_named(tmp_path, name, options):
     path = write_media(tmp_path / name, **{"images": IMAGES, "sound": SPEECH} | options)
     path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
-    with pytest.raises(MediaError, match=f"{name}.*cut short"):
+    with pytest.raises(MediaError, match=f"{name}.*cut short") as caught:
         measure_duration(path)
+    assert "should last" not in str(caught.value) or "should last 4." in str(caught.value)
 
 
 def test_files_joined_end_to_end_are_not_silently_halved(tmp_path):

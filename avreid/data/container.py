@@ -138,16 +138,16 @@ def _stated_duration(path: Path, container: InputContainer, streams: list[Stream
 
 
 def _stated_wav_duration(path: Path, container: InputContainer) -> float:
-    """FFmpeg hides a WAV file's truncation, so read the size that its header states."""
+    """FFmpeg hides a WAV file's truncation, so read the size that its RIFF header states."""
     with path.open("rb") as file:
-        header = file.read(28)
-    size = int.from_bytes(header[4:8], "little")
+        header = file.read(8)
+    size, seconds = int.from_bytes(header[4:], "little"), (container.duration or 0) / av.time_base
     if header[:4] == b"RF64":
-        size = int.from_bytes(header[20:28], "little")
+        return seconds
     # Writers that cannot seek back leave a placeholder near 2 or 4 GiB.
-    elif header[:4] != b"RIFF" or size >= 0x7FFF0000:
+    if header[:4] != b"RIFF" or size >= 0x7FFF0000:
         return 0.0
-    return (container.duration or 0) / av.time_base * size / path.stat().st_size
+    return seconds * size / path.stat().st_size
 
 
 def _ends_inside_an_ogg_page(path: Path) -> bool:

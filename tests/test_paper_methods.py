@@ -15,7 +15,7 @@ from avreid.adaptation.parts import neutral_fill
 from avreid.adaptation.protocols import RhoInput
 from avreid.features.protocols import absent
 from avreid.modality import Pair
-from avreid.models.products import project
+from avreid.models.products import project, project_each, project_each_back
 from tests.helpers import observe, synthetic_rows, synthetic_setup
 
 RATE, L2 = 0.05, 0.01
@@ -141,3 +141,14 @@ def test_a_modality_says_nothing_about_people_it_never_met():
         torch.tensor([[0.9, 0.1, 0.0, 0.0]]), torch.tensor([True, True, False, False])
     )
     assert filled[0].tolist() == pytest.approx([0.45, 0.05, 0.25, 0.25])
+
+
+@pytest.mark.parametrize(("streams", "count"), [(1, 1), (1, 12), (2, 12)])
+def test_the_fast_products_equal_the_plain_ones(streams, count):
+    generator = torch.Generator().manual_seed(0)
+    matrices, inputs, errors = (
+        torch.randn(streams, *shape, generator=generator) / 10
+        for shape in ((256, 300), (count, 300), (count, 256))
+    )
+    torch.testing.assert_close(project_each(inputs, matrices), inputs @ matrices.mT)
+    torch.testing.assert_close(project_each_back(errors, matrices), errors @ matrices)

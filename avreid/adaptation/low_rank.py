@@ -15,7 +15,7 @@ import torch
 from torch import Tensor, nn
 
 from avreid.models.classifier import Classifier
-from avreid.models.products import project
+from avreid.models.products import project, project_each, project_each_back
 from avreid.models.tensors import State, join, part
 
 # Once each stream has its own matrix, the list only serves to make folds rare.
@@ -35,12 +35,18 @@ class _Layer:
 
     def forward(self, inputs: Tensor) -> Tensor:
         """(streams, rows, inputs) to (streams, rows, outputs), before scale and bias."""
-        product = project(inputs, self._trained) if self._own is None else inputs @ self._own.mT
+        if self._own is None:
+            product = project(inputs, self._trained)
+        else:
+            product = project_each(inputs, self._own)
         return self._with_pairs(product, inputs, self._inputs, self._errors)
 
     def backward(self, errors: Tensor) -> Tensor:
         """(streams, rows, outputs) to (streams, rows, inputs), before scale."""
-        product = project(errors, self._transposed) if self._own is None else errors @ self._own
+        if self._own is None:
+            product = project(errors, self._transposed)
+        else:
+            product = project_each_back(errors, self._own)
         return self._with_pairs(product, errors, self._errors, self._inputs)
 
     def add(self, inputs: Tensor, errors: Tensor) -> None:

@@ -2,6 +2,7 @@
 
 import csv
 import json
+import os
 import platform
 import shutil
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -10,7 +11,6 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from importlib.metadata import version
 from itertools import count, islice
-from os import PathLike
 from pathlib import Path
 from typing import Any
 
@@ -18,24 +18,27 @@ from avreid.config import Settings, dump_settings
 from avreid.errors import RunError, listing
 from avreid.storage import open_text, partial_path, user_path
 
-StrPath = str | PathLike[str]
+StrPath = str | os.PathLike[str]
 
 # Where a benchmark keeps its finished cells until all are done.
 UNFINISHED = "unfinished"
 
+_WRITTEN = ".written"
 _LIBRARIES = ("avreid", "torch", "torchaudio", "lightning", "av", "onnxruntime", "numpy")
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
 @dataclass(frozen=True)
 class FolderKind:
-    """What one command writes: its default name, and patterns for every file that it may hold.
+    """What one command writes: its default name, and patterns for the files that it may hold.
 
     A `*` also matches `/`. The first pattern is always there once the command has finished.
     """
 
     default: str
     own: tuple[str, ...]
+    # Where a pattern could also match a user's file, the folder keeps a list of its own instead.
+    listed: bool = False
 
     def choose(self, output: StrPath | None, overwrite: bool) -> Path:
         """The folder to write, checked before any slow work."""
@@ -76,14 +79,14 @@ class FolderKind:
     @property
     def patterns(self) -> tuple[str, ...]:
         common = "settings.yaml", "versions.json", "wandb/*", ".lock", "*.partial", "*.partial/*"
-        return (*self.own, *common, "*.DS_Store")
+        return (*self.own, *common, "*.DS_Store", _WRITTEN)
 
     def _foreign_files(self, folder: Path) -> Iterator[str]:
-        for path in folder.rglob("*"):
-            name = path.relative_to(folder).as_posix()
-            if not (
-                (path.is_dir() and not path.is_symlink())
-                or any(fnmatchcase(name, own) for own in self.patterns)
+        record = folder / _WRITTEN
+        written = set(record.read_bytes().split(b"\0")) if record.is_file() else set()
+        for name in _files(folder):
+            if os.fsencode(name) not in written and not any(
+                fnmatchcase(name, own) for own in self.patterns
             ):
                 yield name
 
@@ -94,6 +97,8 @@ class FolderKind:
         stage.mkdir(parents=True)
         try:
             yield stage
+            if self.listed:
+                (stage / _WRITTEN).write_bytes(b"\0".join(map(os.fsencode, _files(stage))))
             self.check(folder, overwrite)
             if folder.exists() and not any(folder.iterdir()):
                 # It may be a mount point, or a shell's working folder: keep the folder itself.
@@ -110,29 +115,16 @@ class FolderKind:
             shutil.rmtree(old, ignore_errors=True)
 
 
+def _files(folder: Path) -> Iterator[str]:
+    paths = (path for path in folder.rglob("*") if path.is_symlink() or not path.is_dir())
+    return (path.relative_to(folder).as_posix() for path in paths)
+
+
 RUN_FOLDER = FolderKind("run", ("run.json", "models-*.safetensors", "adapted-*.safetensors"))
 _TABLES = ("results", "predictions", "summary", "people", "curves", "confusions", "retest")
 RESULTS_FOLDER = FolderKind("out", ("report.html", *(f"{name}.csv" for name in _TABLES)))
-BENCHMARK_FOLDER = FolderKind(
-    "benchmark",
-    (
-        *RESULTS_FOLDER.own,
-        "rho_sweep.csv",
-        "open_set.csv",
-        *("figures/*.pdf", "tables/*.md", "tables/*.tex", f"{UNFINISHED}/*"),
-    ),
-)
-TIMELINE_FOLDER = FolderKind(
-    "timeline",
-    (
-        "timeline.csv",
-        "timeline.rttm",
-        "audit.csv",
-        "unreadable.csv",
-        "subtitles/*.vtt",
-        "report.html",
-    ),
-)
+BENCHMARK_FOLDER = FolderKind("benchmark", (*RESULTS_FOLDER.own, f"{UNFINISHED}/*"), listed=True)
+TIMELINE_FOLDER = FolderKind("timeline", ("timeline.csv",), listed=True)
 DEMO_FOLDER = FolderKind(
     "demo",
     (

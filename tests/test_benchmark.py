@@ -1,5 +1,6 @@
 import base64
 import re
+import shutil
 import subprocess
 import sys
 import threading
@@ -11,6 +12,7 @@ import pytest
 import avreid
 from avreid.errors import RunError
 from avreid.evaluation import benchmark_jobs
+from avreid.outputs import BENCHMARK_FOLDER
 from avreid.reporting.table import Table
 from tests.helpers import PRECOMPUTED, SMALL, read_csv, write_feature_data
 
@@ -45,6 +47,14 @@ def test_every_cell_method_and_file_is_there(finished):
     } <= files
     assert not any("unfinished" in name for name in files)
     assert finished.summary["fused_untuned"].notna().all()
+
+
+def test_only_a_folder_of_its_own_files_may_be_overwritten(finished, tmp_path):
+    folder = shutil.copytree(finished.folder, tmp_path / "out")
+    assert BENCHMARK_FOLDER.choose(folder, overwrite=True) == folder
+    (folder / "figures/mine.pdf").touch()
+    with pytest.raises(RunError, match=r"did not write \(figures/mine\.pdf"):
+        BENCHMARK_FOLDER.choose(folder, overwrite=True)
 
 
 def test_the_ends_of_the_rho_sweep_are_cross_and_base(finished):

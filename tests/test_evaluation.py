@@ -26,6 +26,7 @@ from avreid.features.survey import survey
 from avreid.models.run import open_run
 from tests.helpers import (
     PRECOMPUTED,
+    SMALL,
     observe,
     read_csv,
     synthetic_rows,
@@ -268,3 +269,42 @@ def test_adapted_weights_are_freed_when_the_loop_ends():
     run_loop(adapter.step, [observation], steps.append, "cpu")
     del adapter
     assert len(steps) == 1 and watched() is None
+
+
+def test_enrolled_seconds_stay_held_back_after_a_file_is_tagged(media_data, tmp_path):
+    for person in ("synthetic-1", "synthetic-2"):
+        (tmp_path / "clips" / person).mkdir(parents=True)
+        shutil.copy(media_data / f"studio/{person}.mp4", tmp_path / "clips" / person)
+    run = avreid.fit(tmp_path / "clips", tmp_path / "run", overrides=SMALL)
+    for path in (tmp_path / "clips").rglob("*.mp4"):
+        path.write_bytes(path.read_bytes() + b"\0\0\0\x08free")
+    assert set(avreid.adapt_test(run, None, tmp_path / "out").table["segments"]) == {4}
+
+
+def feature_manifest(folder, rows):
+    """`rows` are (path, person, start, count of audio rows, count of video rows)."""
+    rng, lines = np.random.default_rng(0), []
+    for index, (path, person, start, *counts) in enumerate(rows):
+        files = [f"{index}-{modality}.npy" for modality in ("audio", "video")]
+        for file, count in zip(files, counts, strict=True):
+            np.save(folder / file, rng.normal(size=(count, 4)) + 9 * (person == "a"))
+        lines.append((path, person, start, *files))
+    header = "path", "person", "start", "audio_features", "video_features"
+    return write_csv(folder / "m.csv", [header, *lines])
+
+
+def test_overlapping_spans_of_precomputed_features_are_refused(tmp_path):
+    data = feature_manifest(tmp_path, [(p, p, 2 * n, 1, 1) for p in "ab" for n in range(5)])
+    with pytest.raises(DataError, match="6 to 11 s overlaps"):
+        avreid.benchmark(data, tmp_path / "out", overrides=PRECOMPUTED)
+
+
+def test_empty_features_and_files_of_one_name_are_no_repeats(tmp_path, caplog):
+    rows = [(f"{p}/{n}/1.mp4", p, "", n % 2, int(n % 4 > 0)) for p in "ab" for n in range(6)]
+    data = feature_manifest(tmp_path, [*rows, ("c.mp4", "c", "", 1, 1)])
+    table = avreid.benchmark(data, tmp_path / "out", methods="base", overrides=PRECOMPUTED).table
+    assert table["audio_coverage"].tolist() == pytest.approx([200 / 3] * 3)
+    assert {row["first"] for row in read_csv(tmp_path / "out/predictions.csv")} == {"1"}
+    assert "segments.enrol segments: c." in caplog.text
+    with pytest.raises(DataError, match="tuned_on names A"):
+        avreid.benchmark(data, tmp_path / "b", overrides=[*PRECOMPUTED, "benchmark.tuned_on=[A]"])

@@ -3,7 +3,9 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from itertools import pairwise
+from pathlib import Path
 
 from avreid.config.schema import Segments
 from avreid.data.recording import Recording
@@ -111,12 +113,20 @@ def enrolment_condition(recordings: Sequence[Recording], wanted: str | None) -> 
 
 def refuse_leaks(enrolment: Iterable[Segment], tests: Iterable[Segment]) -> None:
     """Refuse test segments whose sound or picture was enrolled, under whatever file name."""
-    enrolled: defaultdict[str, list[Segment]] = defaultdict(list)
+    exists = cache(Path.is_file)
+
+    def sources(segment: Segment) -> set[str | Path]:
+        # The path finds a file that was tagged since, and features that were cut from one. Where
+        # it is a mere label, with no times, it says nothing.
+        path, timed = segment.recording.path, segment.recording.start is not None
+        return {*filter(None, segment.contents), *([path] if timed or exists(path) else [])}
+
+    enrolled: defaultdict[str | Path, list[Segment]] = defaultdict(list)
     for segment in enrolment:
-        for content in set(segment.contents) - {""}:
-            enrolled[content].append(segment)
+        for source in sources(segment):
+            enrolled[source].append(segment)
     for test in tests:
-        for segment in (s for content in test.contents for s in enrolled.get(content, ())):
+        for segment in (s for source in sources(test) for s in enrolled.get(source, ())):
             if min(test.end, segment.end) - max(test.start, segment.start) > 1e-6:
                 same = test.recording.path == segment.recording.path
                 raise DataError(
@@ -131,7 +141,7 @@ def refuse_copies(segments: Sequence[Segment]) -> None:
     enrolled = {segment.contents: segment for segment in segments if segment.split == "enrol"}
     for test in (segment for segment in segments if segment.split == "test"):
         twin = enrolled.get(test.contents)
-        if twin and twin.recording.path != test.recording.path:
+        if twin and any(test.contents) and twin.recording.path != test.recording.path:
             raise DataError(
                 f"{test.recording} has the same content as {twin.recording}, which enrols. "
                 "A score on a copy of enrolled footage would mean nothing."

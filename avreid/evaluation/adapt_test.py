@@ -19,9 +19,11 @@ from avreid.errors import DataError, listing
 from avreid.evaluation.cell import (
     CellRunner,
     check_methods,
+    check_tuned_on,
     make_cells,
     predictions_file,
     require_enrolled,
+    warn_of_untested,
 )
 from avreid.evaluation.results import Results, write_results
 from avreid.evaluation.tracking import open_logger
@@ -58,10 +60,13 @@ def adapt_test(
     folder = RESULTS_FOLDER.choose(output, overwrite)
     store = fitted.feature_store()
     recordings = _recordings(fitted, data)
+    check_tuned_on(settings, {*fitted.people, *(r.person for r in recordings)})
     tests = _test_conditions(fitted, recordings, test)
     if settings.stream.kind != "continual":
         recordings = [r for r in recordings if r.condition in (*tests, fitted.condition)]
     segments, faults = survey(recordings, settings)
+    if faults and data is None:
+        log.info("If the run's data has moved, give its new place as DATA.")
     segments = _split(fitted, segments)
     testable = [segment for segment in segments if segment.split == "test"]
     if data is not None:
@@ -72,6 +77,7 @@ def adapt_test(
     cells = make_cells(fitted.condition, tests, testable, settings.stream)
     for cell in cells:
         require_enrolled(cell, fitted.people)
+    warn_of_untested(segments, tests)
     for name in tests:
         splits = [segment.split for segment in segments if segment.condition == name]
         log.info(
@@ -124,9 +130,9 @@ def _test_conditions(
     testable = conditions_of(recording for recording in recordings if recording.split != "enrol")
     if run.settings.stream.kind == "continual" or len(testable) == 1:
         return testable
-    if run.condition not in known:
+    if run.condition not in testable:
         raise DataError(
-            f"The data has the conditions {listing(known) or '(none)'}. Choose with --test."
+            f"The data has the test conditions {listing(testable) or '(none)'}. Choose with --test."
         )
     return [run.condition]
 
@@ -135,7 +141,12 @@ def _split(run: Run, segments: list[Segment]) -> list[Segment]:
     """As in the paper, each condition's first segments are held back. They are not where that
     would serve no purpose: in a plain set of new clips, or when the run enrolled all it had."""
     enrolled = {segment.contents for segment in run.enrolment.segments}
-    with_enrolment = {segment.condition for segment in segments if segment.contents in enrolled}
+    paths = {segment.recording.path for segment in run.enrolment.segments}
+    with_enrolment = {
+        s.condition
+        for s in segments
+        if s.recording.path in paths or (any(s.contents) and s.contents in enrolled)
+    }
     everything = run.settings.segments.enrol == "all"
     return [
         (

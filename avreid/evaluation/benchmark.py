@@ -24,10 +24,12 @@ from avreid.evaluation.benchmark_jobs import CellJob, FitJob, fit_models, run_ce
 from avreid.evaluation.cell import (
     Cell,
     check_methods,
+    check_tuned_on,
     make_cells,
     predictions_file,
     require_enrolled,
     rho_variants,
+    warn_of_untested,
 )
 from avreid.evaluation.fit import gather_enrolment
 from avreid.evaluation.open_set import stranger_draws
@@ -68,6 +70,7 @@ def benchmark(
     rho_variants(settings)
     folder = BENCHMARK_FOLDER.choose(output, overwrite)
     recordings = find_recordings(data, settings.data)
+    check_tuned_on(settings, {recording.person for recording in recordings})
     store = FeatureStore(settings)
     segments, faults = survey(recordings, settings)
     raise_faults(faults | store.extract(segments))
@@ -108,6 +111,7 @@ def _plan(
         check_conditions(sources, enrolling, "benchmark.sources")
     # Without a split column, a condition that leaves nothing to test is a fault, not a choice.
     wanted = tested if segments[0].recording.split else conditions_of(segments)
+    warn_of_untested(segments, wanted)
     enrolments, cells = {}, []
     for enrol in enrolling:
         if tests := [test for test in wanted or enrolling if test == enrol or enrol in sources]:

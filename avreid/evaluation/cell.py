@@ -13,14 +13,16 @@ import numpy as np
 from avreid.adaptation.protocols import Setup
 from avreid.config import Settings, override
 from avreid.config.schema import Stream
+from avreid.data.recording import clean_name
 from avreid.data.segments import Segment
-from avreid.errors import DataError, listing
+from avreid.errors import DataError, choices, listing
 from avreid.evaluation.exam import Exam
 from avreid.evaluation.metrics import Record, Scores
 from avreid.evaluation.recorder import OUTPUTS, Recorder
 from avreid.evaluation.trial import run_trial
 from avreid.features.store import FeatureStore
 from avreid.outputs import spreadsheet_text
+from avreid.progress import log
 from avreid.registry import ORACLE, find, locate
 from avreid.storage import open_text
 
@@ -52,8 +54,9 @@ def make_cells(
         by_condition[segment.condition].append(segment)
     if empty := [test for test in tests if test not in by_condition]:
         raise DataError(
-            f"Nothing is left to test in condition {listing(empty)}: every segment enrols. "
-            "Give more footage or a split column, or lower segments.enrol."
+            f"Nothing is left to test in condition {listing(empty)}: every segment enrols, or is"
+            " held back as each person's first are. Give more footage or a split column, or"
+            " lower segments.enrol."
         )
     home = by_condition.get(enrol, [])
     if stream.kind == "continual":
@@ -69,6 +72,24 @@ def require_enrolled(cell: Cell, people: Sequence[str]) -> None:
             f"{listing(unknown)} would be tested, but not enrolled in condition {cell.enrol}. "
             "Enrol them, or choose whom to test with data.people=[...]."
         )
+
+
+def warn_of_untested(segments: Sequence[Segment], tests: Sequence[str]) -> None:
+    for condition in tests:
+        own = [s for s in segments if s.condition == condition and not s.recording.split]
+        tested = {segment.person for segment in own if segment.split == "test"}
+        if tested and (untested := sorted({segment.person for segment in own} - tested)):
+            log.warning(
+                "Not tested in condition %s, for want of more than segments.enrol segments: %s.",
+                *(condition, listing(untested)),
+            )
+
+
+def check_tuned_on(settings: Settings, people: set[str]) -> None:
+    """A misspelt name would count as untuned. `data.people` may leave the named ones out."""
+    for name in map(clean_name, settings.benchmark.tuned_on):
+        if name not in people and not settings.data.people:
+            raise DataError(f"benchmark.tuned_on names {name}. {choices(name, people)}")
 
 
 def check_methods(methods: str | Sequence[str], settings: Settings) -> list[str]:

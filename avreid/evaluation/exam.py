@@ -1,5 +1,6 @@
 """Test segments with their ground truth. Methods get the observations, and nothing else."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Self
@@ -54,8 +55,13 @@ class Exam:
     def first_appearances(self) -> np.ndarray:
         """(steps, orders). Conditions may be copies of one take, so the same person, file name
         and time in another condition counts as seen."""
-        takes = numbered([(s.person, s.recording.path.stem, s.start) for s in self.segments])
-        return first_appearances(takes[self.plan.shown])
+        # Within a condition, files of one name are different takes, as in a folder for each day.
+        takes, namesakes = [], Counter[object]()
+        for segment in self.segments:
+            take = segment.person, segment.recording.path.stem, segment.start
+            namesakes[take, segment.condition] += 1
+            takes.append((take, namesakes[take, segment.condition]))
+        return first_appearances(numbered(takes)[self.plan.shown])
 
     def observations(self, orders: slice) -> Iterator[Observation]:
         device = self.views.audio.rows.device

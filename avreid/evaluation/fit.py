@@ -46,13 +46,14 @@ def fit(
     recordings = find_recordings(data, settings.data)
     condition = enrolment_condition(recordings, enrol and clean_name(enrol, "condition"))
     require_two_people(
-        sorted({r.person for r in recordings if r.condition == condition and r.split != "test"})
+        sorted({r.person for r in recordings if r.condition == condition and r.split != "test"}),
+        condition,
     )
     store = FeatureStore(settings)
     segments, faults = survey(recordings, settings)
     enrolment = gather_enrolment(segments, condition, store, faults)
     refuse_leaks(enrolment.segments, (s for s in segments if s.recording.split == "test"))
-    _describe(segments, enrolment, condition)
+    _describe(segments, enrolment, condition, settings)
     with (
         RUN_FOLDER.staged(folder, overwrite) as stage,
         open_logger(settings, "fit", stage) as logger,
@@ -69,7 +70,7 @@ def gather_enrolment(
     chosen = [s for s in segments if s.condition == condition and s.split == "enrol"]
     refuse_double_enrolment(chosen)
     enrolment = Enrolment(chosen, store.load(chosen, faults))
-    require_two_people(enrolment.people)
+    require_two_people(enrolment.people, condition)
     enrolment.require_usable()
     return enrolment
 
@@ -102,10 +103,16 @@ def train_run(
     )
 
 
-def _describe(segments: Sequence[Segment], enrolment: Enrolment, condition: str) -> None:
+def _describe(
+    segments: Sequence[Segment], enrolment: Enrolment, condition: str, settings: Settings
+) -> None:
     people = sorted({segment.person for segment in segments}, key=natural_order)
     log.info("Found %d people: %s.", len(people), listing(people, 20))
-    counts = Counter((segment.condition, segment.split) for segment in segments)
+    all_tested = settings.segments.enrol == "all" and not segments[0].recording.split
+    counts = Counter(
+        (s.condition, "test" if all_tested and s.condition != condition else s.split)
+        for s in segments
+    )
     for name in conditions_of(segments):
         first = "enrol" if name == condition else "are held back"
         log.info(

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy.stats import bootstrap
 
+from avreid.data.recording import clean_name
 from avreid.evaluation.recorder import OUTPUTS
 
 CELL = ["enrol", "test"]
@@ -47,7 +48,9 @@ def summarise(tables: Mapping[str, pd.DataFrame], tuned_on: Sequence[str]) -> pd
             gains = own["fused_right"] - sums.loc[cells, "base"]["fused_right"]
             low, high = _gain_interval(gains, own["fused_steps"])
             extra |= {"gain": _ratio(gains, own["fused_steps"]), "gain_low": low, "gain_high": high}
-        if tuned_on and len(rest := own.drop(index=list(tuned_on), errors="ignore")):
+        if tuned_on and len(
+            rest := own.drop(index=list(map(clean_name, tuned_on)), errors="ignore")
+        ):
             extra |= {
                 f"{o}_untuned": _ratio(rest[f"{o}_right"], rest[f"{o}_steps"]) for o in OUTPUTS
             }

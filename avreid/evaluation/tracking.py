@@ -12,6 +12,7 @@ from avreid.config import Settings
 from avreid.errors import SettingsError
 from avreid.evaluation.recorder import OUTPUTS
 from avreid.outputs import versions
+from avreid.progress import log
 
 if TYPE_CHECKING:
     from lightning.pytorch.loggers import WandbLogger
@@ -42,6 +43,8 @@ def open_logger(settings: Settings, job: str, folder: Path) -> Iterator["WandbLo
         program_relpath="avreid",
         quiet=True,
         save_code=False,
+        # Offline, it would name the folder that is being staged, which is soon gone.
+        silent=settings.wandb.mode == "offline",
         x_disable_machine_info=True,
         x_disable_meta=True,
         x_disable_stats=True,
@@ -65,6 +68,8 @@ def open_logger(settings: Settings, job: str, folder: Path) -> Iterator["WandbLo
     # The logger's own `finalize` would leave the run open.
     with run:
         yield WandbLogger(experiment=run)
+    if run.offline:
+        log.info("W&B ran offline. `wandb sync` in the output folder uploads the run.")
 
 
 def shareable(settings: Settings) -> dict[str, Any]:

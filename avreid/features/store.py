@@ -103,7 +103,8 @@ class FeatureStore:
         )
 
     def _source(self, segment: Segment, modality: Modality) -> _Source | None:
-        if not (path := source_file(segment.recording, modality, self.settings)):
+        path = source_file(segment.recording, modality, self.settings)
+        if not (path and segment.contents.of(modality)):
             return None
         key, boxes = self._keys.of(modality), None
         if (

@@ -45,7 +45,7 @@ def survey(
         sources = [path for r in recordings if (path := source_file(r, modality, settings))]
         if recordings and not sources:
             raise DataError(
-                f"{modality}.features=precomputed needs a manifest with a column"
+                f"{modality}.features=precomputed needs a manifest that names files in a column"
                 f" {modality}_features. For unlabelled features, use avreid.load's step_features."
             )
         files |= dict.fromkeys(sources, is_precomputed(settings, modality))
@@ -76,8 +76,10 @@ def _measure(files: Mapping[Path, bool], cache: Cache) -> tuple[dict[Path, _Fact
     def measure(path: Path) -> None:
         try:
             digest = cache.digest(path)
-            facts[path] = _Facts(
-                digest, _features_duration(path) if files[path] else cache.duration(path, digest)
+            facts[path] = (
+                _features_facts(path, digest)
+                if files[path]
+                else _Facts(digest, cache.duration(path, digest))
             )
         except MediaError as error:
             faults[path] = str(error)
@@ -90,16 +92,13 @@ def _measure(files: Mapping[Path, bool], cache: Cache) -> tuple[dict[Path, _Fact
     return facts, faults
 
 
-def _features_duration(path: Path) -> float | None:
-    _, times = load_features(path)
-    if times is None:
-        return None
+def _features_facts(path: Path, digest: str) -> _Facts:
+    rows, times = load_features(path)
+    if times is None or len(times) < 2:
+        # Empty files are all alike, and must not pass for copies of each other.
+        return _Facts(digest if len(rows) else "", None)
     # The last row is taken to last as long as the others do.
-    return (
-        float(times.max() + (times.max() - times.min()) / (len(times) - 1))
-        if len(times) > 1
-        else None
-    )
+    return _Facts(digest, float(times.max() + (times.max() - times.min()) / (len(times) - 1)))
 
 
 def _cut_recording(

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from avreid.data.discovery import natural_order
+from avreid.data.recording import NO_CONDITION
 from avreid.data.segments import Segment
 from avreid.errors import DataError, listing
 from avreid.features.protocols import Rows
@@ -72,8 +73,10 @@ class Enrolment:
             )
 
 
-def require_two_people(people: Sequence[str]) -> None:
+def require_two_people(people: Sequence[str], condition: str = NO_CONDITION) -> None:
     if len(people) < 2:
+        where = "" if condition == NO_CONDITION else f" in condition {condition}"
         raise DataError(
-            f"Telling people apart needs at least two; found only {listing(people) or 'none'}."
+            f"Telling people apart needs at least two; found only {listing(people) or 'none'}"
+            f"{where}."
         )

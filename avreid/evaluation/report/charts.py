@@ -25,7 +25,7 @@ _COLOURS = {
 _SPARE_COLOURS = ("#d55e00", "#56b4e9", "#222222", "#b8a800", "#7b4ea3", "#8c564b")
 _MOST_METHODS = 6
 _MOST_PEOPLE = 25
-_WIDTH = 10.0
+_WIDTH, _LETTERS_ACROSS = 10.0, 110
 
 
 def featured(methods: Sequence[str]) -> dict[str, str]:
@@ -197,7 +197,11 @@ def open_set_chart(open_set: pd.DataFrame) -> Chart:
 def _bars(parts: Sequence[tuple[pd.DataFrame, str, str]], colours: dict[str, str]) -> Figure:
     """A panel for each (results, column, title): a group of bars a cell, a bar a method."""
     ratios = [rows["cell"].nunique() for rows, _, _ in parts]
-    figure, [panels] = _panels(1, len(parts), 3.0, sharey=True, width_ratios=ratios)
+    longest = max(int(rows["cell"].str.len().max()) for rows, _, _ in parts)
+    crowded = longest * sum(ratios) > _LETTERS_ACROSS
+    slant = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if crowded else {}
+    height = 3.0 + crowded * 0.045 * longest
+    figure, [panels] = _panels(1, len(parts), height, sharey=True, width_ratios=ratios)
     width = 0.8 / len(colours)
     for axes, (rows, column, title) in zip(panels, parts, strict=True):
         cells = list(rows["cell"].unique())
@@ -206,7 +210,7 @@ def _bars(parts: Sequence[tuple[pd.DataFrame, str, str]], colours: dict[str, str
             places = np.arange(len(cells)) - 0.4 + (index + 0.5) * width
             whiskers = {"yerr": values.std().fillna(0), "error_kw": {"linewidth": 0.7}}
             axes.bar(places, values.mean(), width, color=colour, **whiskers)
-        axes.set_xticks(range(len(cells)), cells)
+        axes.set_xticks(range(len(cells)), cells, **slant)
         axes.set(title=title, ylim=(0, 104))
         axes.grid(visible=False, axis="x")
     panels[0].set_ylabel("accuracy (%)")

@@ -78,8 +78,8 @@ class FolderKind:
 
     @property
     def patterns(self) -> tuple[str, ...]:
-        common = "settings.yaml", "versions.json", "wandb/*", ".lock", "*.partial", "*.partial/*"
-        return (*self.own, *common, "*.DS_Store", _WRITTEN)
+        hidden = ".lock", ".*.partial", ".*.partial/*", ".DS_Store", "*/.DS_Store", _WRITTEN
+        return (*self.own, "settings.yaml", "versions.json", "wandb/*", *hidden)
 
     def _foreign_files(self, folder: Path) -> Iterator[str]:
         record = folder / _WRITTEN

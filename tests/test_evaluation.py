@@ -224,7 +224,10 @@ def test_results_are_never_overwritten_unasked(feature_run, tmp_path, monkeypatc
         avreid.adapt_test(feature_run, None, "out")
     avreid.adapt_test(feature_run, None, "out", methods="intra", overwrite=True)
     assert {row["method"] for row in read_csv(tmp_path / "out/results.csv")} == {"intra"}
-    (tmp_path / "out/notes.txt").touch()
+    (tmp_path / "out/download.partial").touch()
+    with pytest.raises(RunError, match=r"did not write \(download\.partial"):
+        avreid.adapt_test(feature_run, None, "out", overwrite=True)
+    (tmp_path / "out/download.partial").rename(tmp_path / "out/notes.txt")
     for precious in ("out", feature_run):
         with pytest.raises(RunError, match="files that this command did not write"):
             avreid.adapt_test(feature_run, None, precious, overwrite=True)

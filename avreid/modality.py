@@ -25,3 +25,7 @@ class Pair(NamedTuple, Generic[T]):
 def each(make: Callable[[Modality], T]) -> Pair[T]:
     """Call `make` for audio, then for video."""
     return Pair(make("audio"), make("video"))
+
+
+# What it means for each modality to be absent, in messages.
+ABSENCE = Pair("no speech", "nobody in view")

@@ -18,6 +18,7 @@ from avreid.models.enrolment import Enrolment
 from avreid.models.training import train_classifiers
 
 SMALL = ["train.audio_layers=[24,12]", "train.video_layers=[24,16,12]", "stream.orders=3"]
+EVERYONE = ["identify.false_alarm=1"]
 PRECOMPUTED = ["audio.features=precomputed", "video.features=precomputed", *SMALL]
 
 

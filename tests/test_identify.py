@@ -18,9 +18,7 @@ from avreid.identification.states import read_state
 from avreid.identification.timeline_files import totals_table
 from avreid.identification.turns import Timeline, unique_keys
 from avreid.modality import Pair
-from tests.helpers import pictures, read_csv, synthetic_rows, voice, write_media
-
-EVERYONE = ["identify.false_alarm=1"]
+from tests.helpers import EVERYONE, pictures, read_csv, synthetic_rows, voice, write_media
 
 
 def answer_of(person, seen, heard, in_view=True):

@@ -10,9 +10,7 @@ from avreid.errors import DataError
 from avreid.identification.states import read_state, state_paths
 from avreid.models.run import open_run
 from avreid.storage import file_digest
-from tests.helpers import pictures, voice, write_media
-
-EVERYONE = ["identify.false_alarm=1"]
+from tests.helpers import EVERYONE, pictures, voice, write_media
 
 
 def journal(run):

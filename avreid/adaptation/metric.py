@@ -26,22 +26,22 @@ _STILL = 1e-8
 class Metric:
     """One modality's, for each stream."""
 
-    def __init__(self, space: Space, enrolled: View) -> None:
-        self._space = space
-        deviations = space.deviations(enrolled).flatten(0, 1)
-        dim = deviations.shape[1]
+    def __init__(self, space: Space, deviations: Tensor) -> None:
+        """`deviations` (segments, rows, dim) are enrolment's."""
+        self._space, dim = space, deviations.shape[2]
         self._axes = (
             torch.eye(dim).to(deviations)
             if dim <= _MOST_AXES
-            else torch.linalg.svd(deviations, full_matrices=False)[2][:_MOST_AXES]
+            else torch.linalg.svd(deviations.flatten(0, 1), full_matrices=False)[2][:_MOST_AXES]
         )
-        self._enrolment_scatter = self._scatter_of(enrolled).mean(0)
+        self._enrolment_scatter = self._scatter_of(deviations).mean(0)
 
     @classmethod
     def of(cls, space: Space, enrolled: View) -> Self | None:
         """None where the rows of a segment do not vary, as when there is only one."""
-        varies = space.deviations(enrolled).square().sum() > _STILL * len(enrolled.rows)
-        return cls(space, enrolled) if varies else None
+        deviations = space.deviations(enrolled)
+        varies = deviations.square().sum() > _STILL * len(deviations)
+        return cls(space, deviations) if varies else None
 
     def reset(self, streams: int) -> None:
         self._scatter = self._enrolment_scatter.repeat(streams, 1, 1)
@@ -49,7 +49,7 @@ class Metric:
 
     def observe(self, view: View, may_learn: Tensor) -> None:
         """Take in each stream's segment, where `may_learn` (streams,)."""
-        scatter = self._scatter_of(view)
+        scatter = self._scatter_of(self._space.deviations(view))
         counts = may_learn & (scatter.diagonal(dim1=1, dim2=2).sum(1) > _STILL)
         self._count = (self._count + counts).clamp(max=_HORIZON)
         self._scatter = self._scatter.lerp(scatter, (counts / self._count)[:, None, None])
@@ -78,7 +78,7 @@ class Metric:
         whitened = torch.linalg.solve_triangular(factor.mT, along, upper=True, left=False)
         return points + (whitened - along) @ self._axes
 
-    def _scatter_of(self, view: View) -> Tensor:
-        """(streams, axes, axes)"""
-        deviations = self._space.deviations(view) @ self._axes.T
-        return deviations.mT @ deviations
+    def _scatter_of(self, deviations: Tensor) -> Tensor:
+        """(n, rows, dim) to (n, axes, axes)."""
+        along = deviations @ self._axes.T
+        return along.mT @ along

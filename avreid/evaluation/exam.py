@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -51,7 +52,7 @@ class Exam:
         """The right answer for audio, video and fused: (3, steps, orders)."""
         return self.labels[np.stack([self.plan.speaking, self.plan.shown, self.plan.shown])]
 
-    @property
+    @cached_property
     def first_appearances(self) -> np.ndarray:
         """(steps, orders). Conditions may be copies of one take, so the same person, file name
         and time in another condition counts as seen."""

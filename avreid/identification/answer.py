@@ -8,7 +8,7 @@ from torch import Tensor
 
 from avreid.adaptation.gate import Verdict
 from avreid.adaptation.protocols import Lesson, Prediction
-from avreid.modality import Modality, Pair, each
+from avreid.modality import ABSENCE, Modality, Pair, each
 
 _TOP = 3
 
@@ -57,7 +57,7 @@ def make_answer(
         if taught := name(lesson.label):
             return Learning(taught, lesson.teacher, float(lesson.strength))
         reasons = (
-            (not tops.of(modality), "no speech" if modality == "audio" else "nobody in view"),
+            (not tops.of(modality), ABSENCE.of(modality)),
             (verdict.conflict, "the voice is not the face's"),
             (not verdict.may_learn.of(modality), "possibly a stranger"),
             (not tops.opposite(modality), "the other modality is absent"),

@@ -32,12 +32,11 @@ class Timeline:
     _latest: dict[tuple[str | None, str], Turn] = field(default_factory=dict, repr=False)
 
     def add(self, start: float, end: float, answer: Answer) -> None:
-        present = []
-        off_screen = answer.heard and answer.top.video and answer.heard != answer.seen
-        if not (off_screen and answer.heard == answer.person):
-            present.append(Turn(answer.person, "named" if answer.person else "unknown", start, end))
-        if answer.heard and (off_screen or answer.heard != answer.person):
+        present = [Turn(answer.person, "named" if answer.person else "unknown", start, end)]
+        if answer.heard and answer.heard != answer.person:
             present.append(Turn(answer.heard, "heard", start, end))
+        elif answer.heard and answer.top.video and answer.heard != answer.seen:
+            present[0].kind = "heard"
         for turn in present if answer.status != "nobody" else []:
             earlier = self._latest.get((turn.person, turn.kind))
             if earlier and earlier.end == start:

@@ -13,9 +13,7 @@ from avreid.data.recording import NO_CONDITION
 from avreid.data.segments import Segment
 from avreid.errors import DataError, listing
 from avreid.features.protocols import Rows
-from avreid.modality import Modality, Pair, each
-
-_LACKS = Pair("no speech", "nobody in view")
+from avreid.modality import ABSENCE, Modality, Pair, each
 
 
 @dataclass(frozen=True)
@@ -66,7 +64,7 @@ class Enrolment:
         usable = self.people_with("audio") | self.people_with("video")
         if unusable := [person for person in self.people if person not in usable]:
             files = dict.fromkeys(s.recording.path for s in self.segments if s.person in unusable)
-            lack = _LACKS.of(only) if only else " and ".join(_LACKS)
+            lack = ABSENCE.of(only) if only else " and ".join(ABSENCE)
             raise DataError(
                 f"No usable enrolment for {listing(unusable)}: there is {lack}"
                 f" in the enrolment segments of {listing(files, 3)}."

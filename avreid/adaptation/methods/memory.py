@@ -46,11 +46,12 @@ class Memory:
         self._setup, self._adapt, self._weigh, self._recall = setup, adapt, weigh, recall
         self._reliability = Reliability(setup, capacity, unshift)
         self._fusion = FusionPart(setup, fusion) if fusion else None
-        metrics = {
-            modality: Metric.of(space, setup.enrolled.of(modality).view)
-            for modality, space in zip(MODALITIES, self._reliability.spaces, strict=True)
+        spaces = self._reliability.spaces
+        self._metrics = {
+            m: metric
+            for m in MODALITIES
+            if whiten and (metric := Metric.of(spaces.of(m), setup.enrolled.of(m).view))
         }
-        self._metrics = {m: metric for m, metric in metrics.items() if metric and whiten}
 
     def reset(self, streams: int) -> None:
         self._reliability.reset(streams)

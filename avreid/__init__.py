@@ -9,17 +9,18 @@ from typing import TYPE_CHECKING, Any
 from avreid.errors import AvreidError
 
 if TYPE_CHECKING:
-    from avreid.evaluation.adapt_test import adapt_test
-    from avreid.evaluation.benchmark import benchmark
-    from avreid.evaluation.demo import demo
-    from avreid.evaluation.fit import fit
-    from avreid.features.extract import extract
-    from avreid.features.train_extractor import train_extractor
-    from avreid.identification.identify import identify
-    from avreid.identification.people import enrol, forget
-    from avreid.identification.recogniser import load
-    from avreid.identification.states import reset
-    from avreid.registry import plugins
+    from avreid.commands.adapt_test import adapt_test
+    from avreid.commands.benchmark import benchmark
+    from avreid.commands.demo import demo
+    from avreid.commands.enrol import enrol
+    from avreid.commands.extract import extract
+    from avreid.commands.fit import fit
+    from avreid.commands.forget import forget
+    from avreid.commands.identify import identify
+    from avreid.commands.load import load
+    from avreid.commands.plugins import plugins
+    from avreid.commands.reset import reset
+    from avreid.commands.train_extractor import train_extractor
 
 __all__ = [
     "AvreidError",
@@ -37,26 +38,11 @@ __all__ = [
     "train_extractor",
 ]
 
-_HOMES = {
-    "adapt_test": "evaluation.adapt_test",
-    "benchmark": "evaluation.benchmark",
-    "demo": "evaluation.demo",
-    "enrol": "identification.people",
-    "extract": "features.extract",
-    "fit": "evaluation.fit",
-    "forget": "identification.people",
-    "identify": "identification.identify",
-    "load": "identification.recogniser",
-    "plugins": "registry",
-    "reset": "identification.states",
-    "train_extractor": "features.train_extractor",
-}
-
 
 def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
+    if name not in __all__:
         raise AttributeError(f"module 'avreid' has no attribute {name!r}")
-    return getattr(import_module(f"avreid.{_HOMES[name]}"), name)
+    return getattr(import_module(f"avreid.commands.{name}"), name)
 
 
 def __dir__() -> list[str]:

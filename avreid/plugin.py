@@ -1,21 +1,21 @@
 """Everything that a plugin needs to import."""
 
+from avreid._internal.tensors import State
 from avreid.adaptation.methods.base import Base
 from avreid.adaptation.protocols import (
     NOBODY,
     Fusion,
-    Lesson,
     Method,
     Observation,
     Prediction,
+    PseudoLabel,
     Rho,
     RhoInput,
     Setup,
     Stateful,
     View,
 )
-from avreid.data.pictures import Frame, Image
-from avreid.data.sound import SAMPLE_RATE, Samples
+from avreid.adaptation.protocols import PseudoLabel as Lesson
 from avreid.errors import ModelError, SettingsError
 from avreid.features.protocols import (
     AudioExtractor,
@@ -28,8 +28,9 @@ from avreid.features.protocols import (
     absent,
 )
 from avreid.features.resources import HubFile, Resources
+from avreid.media.pictures import Frame, Image
+from avreid.media.sound import SAMPLE_RATE, Samples
 from avreid.modality import Modality, Pair, each
-from avreid.models.tensors import State
 
 __all__ = [
     "NOBODY",
@@ -50,6 +51,7 @@ __all__ = [
     "Observation",
     "Pair",
     "Prediction",
+    "PseudoLabel",
     "Resources",
     "Rho",
     "RhoInput",

@@ -7,7 +7,7 @@ import pytest
 import torch
 
 import avreid
-from avreid.evaluation.synthetic import write_synthetic_data
+from avreid.data.synthetic import write_synthetic_data
 from tests.helpers import PRECOMPUTED, SMALL, write_feature_data
 
 hypothesis.settings.register_profile(

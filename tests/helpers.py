@@ -12,7 +12,7 @@ from avreid.adaptation.views import make_setup, make_views
 from avreid.config import load_settings
 from avreid.data.recording import Recording
 from avreid.data.segments import Segment
-from avreid.evaluation.synthetic import CONDITIONS, Figure
+from avreid.data.synthetic import CONDITIONS, Figure
 from avreid.modality import Pair, each
 from avreid.models.enrolment import Enrolment
 from avreid.models.training import train_classifiers

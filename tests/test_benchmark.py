@@ -12,8 +12,8 @@ import pytest
 import avreid
 from avreid.errors import RunError
 from avreid.evaluation import benchmark_jobs
-from avreid.outputs import BENCHMARK_FOLDER
-from avreid.reporting.table import Table
+from avreid.reports.table import Table
+from avreid.runtime.outputs import BENCHMARK_FOLDER
 from tests.helpers import PRECOMPUTED, SMALL, read_csv, write_feature_data
 
 NAMES = ["007", "NA", "<script>alert(1)</script>", "=1+1", r"$\x$ & 50%_|", "../Zoë [red]"]
@@ -113,7 +113,7 @@ def test_an_interrupted_benchmark_resumes_and_never_mixes_settings(
         benchmark_jobs.run_cell(job)
 
     benchmark("whole")
-    monkeypatch.setattr("avreid.evaluation.benchmark.run_cell", counted)
+    monkeypatch.setattr("avreid.commands.benchmark.run_cell", counted)
     with pytest.raises(KeyboardInterrupt):
         benchmark("out")
     with pytest.raises(RunError, match="other settings or data"):

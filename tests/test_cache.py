@@ -11,8 +11,8 @@ import avreid
 from avreid.config import load_settings
 from avreid.data.discovery import find_recordings
 from avreid.errors import MediaError
+from avreid.features.probing import probe_segments
 from avreid.features.store import FeatureStore
-from avreid.features.survey import survey
 from tests.helpers import pictures, voice, write_csv, write_media
 
 
@@ -29,7 +29,7 @@ def data(media_data, tmp_path):
 def features(data, cache, *words):
     settings = load_settings(None, [f"cache.dir={cache}", *words])
     audio, video = FeatureStore(settings).load(
-        *survey(find_recordings(data, settings.data), settings)
+        *probe_segments(find_recordings(data, settings.data), settings)
     )
     return np.concatenate(audio), np.concatenate(video)
 

@@ -5,8 +5,8 @@ import pytest
 
 import avreid
 from avreid.config import load_settings
-from avreid.data.pictures import read_frames
 from avreid.features.pipelines import VideoPipeline
+from avreid.media.pictures import read_frames
 from tests.helpers import read_csv
 
 

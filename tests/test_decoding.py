@@ -8,11 +8,11 @@ import numpy as np
 import pytest
 from scipy.signal import correlate, resample_poly
 
-from avreid.data.container import measure_duration
-from avreid.data.pictures import read_frames, sample_times
-from avreid.data.sound import read_sound
 from avreid.errors import MediaError
 from avreid.features.audio.activity import prepare_speech
+from avreid.media.container import measure_duration
+from avreid.media.pictures import read_frames, sample_times
+from avreid.media.sound import read_sound
 from tests.helpers import voice, write_media
 
 SPEECH = voice(seconds=4)
@@ -293,7 +293,7 @@ def test_what_is_no_recording_is_named(tmp_path, content):
 
 def test_oversized_frames_are_refused(tmp_path, monkeypatch):
     path = write_media(tmp_path / "a.mp4", IMAGES[:2])
-    monkeypatch.setattr("avreid.data.container.MAX_PIXELS", 1000)
+    monkeypatch.setattr("avreid.media.container.MAX_PIXELS", 1000)
     with pytest.raises(MediaError, match="over the limit"):
         measure_duration(path)
 

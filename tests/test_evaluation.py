@@ -17,13 +17,13 @@ from avreid.adaptation.loop import run_loop
 from avreid.adaptation.views import make_setup
 from avreid.config.schema import Stream
 from avreid.errors import DataError, RunError, SettingsError
-from avreid.evaluation.exam import Exam
+from avreid.evaluation.labelled_stream import LabelledStream
 from avreid.evaluation.metrics import Scores, equal_error_rate
 from avreid.evaluation.recorder import SCORE_BINS
 from avreid.evaluation.streams import MISSING, plan_streams
 from avreid.evaluation.trial import run_trial
-from avreid.features.survey import survey
-from avreid.models.run import open_run
+from avreid.features.probing import probe_segments
+from avreid.runs.run import open_run
 from tests.helpers import (
     PRECOMPUTED,
     SMALL,
@@ -40,36 +40,40 @@ METHODS = [plugin.name for plugin in avreid.plugins() if plugin.kind == "methods
 @pytest.fixture(scope="module")
 def sitting(feature_run):
     run = open_run(feature_run, overrides=["adapt.rate=0.05"])
-    segments = [s for s in survey(run.recordings, run.settings)[0] if s.condition == "away"]
+    segments = [s for s in probe_segments(run.recordings, run.settings)[0] if s.condition == "away"]
     setup = make_setup(run.models, run.enrolment, run.settings)
-    return setup, Exam.build(
+    return setup, LabelledStream.build(
         setup, run.people, segments, run.feature_store().load(segments), Stream(orders=3)
     )
 
 
 @pytest.mark.parametrize("method", METHODS)
 def test_permuting_test_labels_changes_no_prediction(sitting, method):
-    setup, exam = sitting
-    permuted = replace(exam, labels=np.random.default_rng(0).permutation(exam.labels))
-    honest, misled = (run_trial(method, setup, e).stream for e in (exam, permuted))
+    setup, test_stream = sitting
+    permuted = replace(test_stream, labels=np.random.default_rng(0).permutation(test_stream.labels))
+    honest, misled = (run_trial(method, setup, e).stream for e in (test_stream, permuted))
     assert np.array_equal(honest.predicted, misled.predicted)
     assert np.array_equal(honest.strengths, misled.strengths)
     assert not np.array_equal(honest.ranks, misled.ranks)
 
 
 def test_the_oracle_is_taught_the_truth(sitting):
-    setup, exam = sitting
-    assert np.array_equal(run_trial("oracle", setup, exam).stream.taught, exam.truth[:2])
+    setup, test_stream = sitting
+    assert np.array_equal(
+        run_trial("oracle", setup, test_stream).stream.taught, test_stream.truth[:2]
+    )
 
 
 def test_metrics_equal_those_of_the_posteriors(sitting):
-    setup, exam = sitting
+    setup, test_stream = sitting
     adapter = Adapter.build("cross", setup, 3)
-    fused = torch.stack([adapter.step(o).prediction.fused for o in exam.observations(slice(None))])
+    fused = torch.stack(
+        [adapter.step(o).prediction.fused for o in test_stream.observations(slice(None))]
+    )
     for order, record in enumerate(
-        Scores(exam, run_trial("cross", setup, exam).stream, "away").by_order()
+        Scores(test_stream, run_trial("cross", setup, test_stream).stream, "away").by_order()
     ):
-        truth, scores = exam.truth[2, :, order], fused[:, order]
+        truth, scores = test_stream.truth[2, :, order], fused[:, order]
         expected = [100 * top_k_accuracy_score(truth, scores, k=k) for k in (1, 2, 3)]
         assert [record["fused"], record["fused_rank2"], record["fused_rank3"]] == pytest.approx(
             expected
@@ -240,7 +244,7 @@ def test_a_failure_leaves_earlier_results_whole(feature_run, tmp_path, monkeypat
     def full_disk(*_, **__):
         raise OSError(28, "No space left on device")
 
-    monkeypatch.setattr("avreid.evaluation.results.write_report", full_disk)
+    monkeypatch.setattr("avreid.reports.results.write_report", full_disk)
     with pytest.raises(OSError, match="No space"):
         avreid.adapt_test(feature_run, None, tmp_path / "out", overwrite=True)
     assert [path.name for path in tmp_path.iterdir()] == ["out"]

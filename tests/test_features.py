@@ -9,18 +9,18 @@ from scipy.signal import lfilter
 
 import avreid
 from avreid.config import load_settings
-from avreid.data.pictures import Frame
 from avreid.errors import DataError, ModelError, RunError
 from avreid.features.audio.activity import prepare_speech
 from avreid.features.audio.ivector_model import Subspace, train_mixture, train_subspace
+from avreid.features.detection.exposure import brightened
+from avreid.features.detection.given_boxes import GivenBoxes
+from avreid.features.detection.tracking import follow
 from avreid.features.pipelines import AudioPipeline, VideoPipeline
 from avreid.features.protocols import Box, Detection, Sighting
-from avreid.features.video.exposure import brightened
 from avreid.features.video.faces import warp
-from avreid.features.video.given_boxes import GivenBoxes
 from avreid.features.video.histogram import Histogram
-from avreid.features.video.tracking import follow
 from avreid.features.weight_files import PACKAGED
+from avreid.media.pictures import Frame
 from tests.helpers import pictures, voice, write_media
 
 HISS = np.random.default_rng(0).normal(0, 0.05, 80_000)

@@ -7,8 +7,8 @@ import pytest
 import torch
 
 from avreid.adaptation.adapter import Adapter
-from avreid.adaptation.gate import GatedAdapter
-from avreid.adaptation.impostors import threshold
+from avreid.adaptation.open_set.gate import GatedAdapter
+from avreid.adaptation.open_set.impostors import threshold
 from avreid.adaptation.protocols import NOBODY
 from avreid.evaluation.open_set import stranger_draws
 from avreid.modality import Pair
@@ -28,7 +28,7 @@ def named(gate, segments):
 
 
 def at_once(world, segments, method="memory"):
-    """The verdict on each segment, as the first of its own stream."""
+    """The decision on each segment, as the first of its own stream."""
     return gated(world, method, len(segments)).predict(observe(world.setup, *segments))[1]
 
 
@@ -38,9 +38,9 @@ def test_a_stranger_is_neither_named_nor_learned_from(method):
     gate = gated(world, method)
     assert np.mean(named(gate, map(world.segment, SHUFFLED[:20])) == SHUFFLED[:20]) > 0.9
     state = gate.state_dict()
-    step, verdict = gate.step(observe(world.setup, world.segment(STRANGER)))
-    assert verdict.person == NOBODY != verdict.candidate
-    assert [int(lesson.label) for lesson in step.lessons] == [NOBODY, NOBODY]
+    step, decision = gate.step(observe(world.setup, world.segment(STRANGER)))
+    assert decision.person == NOBODY != decision.candidate
+    assert [int(pseudo_label.label) for pseudo_label in step.pseudo_labels] == [NOBODY, NOBODY]
     assert same_state(state, gate.state_dict())
 
 
@@ -59,8 +59,8 @@ def test_either_modality_tells_the_enrolled_from_strangers(shape, conditions):
 def test_the_false_alarm_rate_is_about_the_one_asked_for():
     def rate(false_alarm):
         world = World(people=20, overrides=[f"identify.false_alarm={false_alarm}"])
-        verdict = at_once(world, [world.segment(STRANGER + i, video=None) for i in range(400)])
-        return float((verdict.person != NOBODY).float().mean())
+        decision = at_once(world, [world.segment(STRANGER + i, video=None) for i in range(400)])
+        return float((decision.person != NOBODY).float().mean())
 
     assert 0.1 < rate(0.2) < 0.3
     assert rate(1) == 1
@@ -86,9 +86,9 @@ def test_a_voice_that_is_not_the_faces_names_both_and_teaches_neither():
     gate = gated(world)
     state = gate.state_dict()
     rows = Pair(world.segment(1).audio, world.segment(2).video)
-    _, verdict = gate.step(observe(world.setup, rows))
-    assert verdict.conflict
-    assert (verdict.heard, verdict.seen, verdict.person) == (1, 2, 2)
+    _, decision = gate.step(observe(world.setup, rows))
+    assert decision.conflict
+    assert (decision.heard, decision.seen, decision.person) == (1, 2, 2)
     assert same_state(state, gate.state_dict())
 
 
@@ -97,8 +97,8 @@ def test_a_broken_modality_is_no_conflict_and_still_learns(people):
     world = World()
     gate = gated(world)
     steps = [gate.step(observe(world.setup, world.segment(p, video="scrambled"))) for p in people]
-    assert not any(verdict.conflict for _, verdict in steps)
-    assert np.mean([int(verdict.person) for _, verdict in steps] == people) > 0.95
+    assert not any(decision.conflict for _, decision in steps)
+    assert np.mean([int(decision.person) for _, decision in steps] == people) > 0.95
     assert np.mean([int(step.prediction.video.argmax()) for step, _ in steps] == people) > 0.8
 
 
@@ -112,18 +112,18 @@ def test_the_wearer_is_named_by_voice_and_given_nobodys_face():
     world = World(faceless=(0,))
     voice = world.segment(0).audio
     faces = [world.segment(0, video=None), world.segment(STRANGER), world.segment(3)]
-    verdict = at_once(world, [Pair(voice, rows.video) for rows in faces])
-    assert verdict.heard.tolist() == [0, 0, 0]
-    assert verdict.seen.tolist() == [NOBODY, NOBODY, 3]
-    assert verdict.person.tolist() == [0, 0, 3]
-    assert not verdict.may_learn.video.any()
+    decision = at_once(world, [Pair(voice, rows.video) for rows in faces])
+    assert decision.heard.tolist() == [0, 0, 0]
+    assert decision.seen.tolist() == [NOBODY, NOBODY, 3]
+    assert decision.person.tolist() == [0, 0, 3]
+    assert not decision.may_learn.video.any()
 
 
 def test_an_empty_segment_names_nobody_even_when_everyone_is_to_be_named():
     world = World(overrides=["identify.false_alarm=1"])
-    verdict = at_once(world, [world.segment(0, None, None)])
-    assert [verdict.candidate, verdict.person, verdict.seen, verdict.heard] == [NOBODY] * 4
-    assert verdict.confidence == 0
+    decision = at_once(world, [world.segment(0, None, None)])
+    assert [decision.candidate, decision.person, decision.seen, decision.heard] == [NOBODY] * 4
+    assert decision.confidence == 0
 
 
 def test_resuming_gives_the_same_scores():
@@ -148,14 +148,14 @@ def test_nobody_is_left_out_twice_and_three_stay():
 def test_a_strangers_voice_leaves_the_face_named_and_teaches_nothing():
     world = World()
     rows = [Pair(world.segment(STRANGER + i).audio, world.segment(2).video) for i in range(100)]
-    verdict = at_once(world, rows)
-    assert np.all(verdict.person.numpy() == 2)
-    assert verdict.may_learn.audio.float().mean() < 0.1
+    decision = at_once(world, rows)
+    assert np.all(decision.person.numpy() == 2)
+    assert decision.may_learn.audio.float().mean() < 0.1
 
 
 def test_a_strangers_face_is_not_learned_as_whoever_speaks():
     world = World()
     rows = [Pair(world.segment(2).audio, world.segment(STRANGER + i).video) for i in range(100)]
-    verdict = at_once(world, rows)
-    assert np.all(verdict.heard.numpy() == 2)
-    assert verdict.may_learn.video.float().mean() < 0.1
+    decision = at_once(world, rows)
+    assert np.all(decision.heard.numpy() == 2)
+    assert decision.may_learn.video.float().mean() < 0.1

@@ -13,11 +13,11 @@ from scipy.signal import resample_poly
 
 import avreid
 from avreid.errors import DataError, MediaError, RunError
-from avreid.identification.answer import Answer
-from avreid.identification.states import read_state
-from avreid.identification.timeline_files import totals_table
-from avreid.identification.turns import Timeline, unique_keys
 from avreid.modality import Pair
+from avreid.reports.timeline_files import totals_table
+from avreid.reports.turns import Timeline, unique_keys
+from avreid.runs.answer import Answer
+from avreid.runs.states import read_state
 from tests.helpers import EVERYONE, pictures, read_csv, synthetic_rows, voice, write_media
 
 

@@ -9,8 +9,8 @@ import torch
 from avreid.adaptation.adapter import Adapter
 from avreid.adaptation.parts import FusionPart, RhoPart
 from avreid.adaptation.protocols import NOBODY, Prediction
-from avreid.adaptation.reliability import Reliability
-from avreid.adaptation.slots import Slots
+from avreid.adaptation.reliability.estimator import Reliability
+from avreid.adaptation.reliability.slots import Slots
 from avreid.config import override
 from avreid.errors import SettingsError
 from avreid.modality import Pair
@@ -116,9 +116,9 @@ def test_agreement_restores_trust_that_distance_took_away(world):
             rows = Pair(
                 world.segment(voice_of(person)).audio, world.segment(person, video="far").video
             )
-            assessments = reliability.assess(observe(world.setup, rows))
-            reliability.remember(assessments, Pair(YES, YES), torch.tensor([person]))
-        return float(assessments.video.prior), float(assessments.video.trust)
+            estimates = reliability.estimate(observe(world.setup, rows))
+            reliability.remember(estimates, Pair(YES, YES), torch.tensor([person]))
+        return float(estimates.video.prior), float(estimates.video.trust)
 
     prior, agreeing = trust(lambda person: person)
     _, disagreeing = trust(lambda person: (person + 1) % PEOPLE)
@@ -176,7 +176,7 @@ def test_a_modality_that_may_not_learn_still_teaches(world):
     before = adapter.predict(probe)
     for person in SHUFFLED[:30]:
         rows = world.segment(person, video="scrambled")
-        audio, video = adapter.step(observe(world.setup, rows), Pair(NO, YES)).lessons
+        audio, video = adapter.step(observe(world.setup, rows), Pair(NO, YES)).pseudo_labels
         assert audio.label == NOBODY
         assert (video.label, video.teacher) == (person, "audio")
         assert 0 < video.strength <= 1
@@ -190,7 +190,7 @@ def test_absent_modalities_neither_vote_nor_teach(world):
     step = adapter.step(observe(world.setup, world.segment(2, video=None)))
     assert not step.prediction.video.any()
     assert torch.equal(step.prediction.fused, step.prediction.audio)
-    assert [int(lesson.label) for lesson in step.lessons] == [NOBODY, NOBODY]
+    assert [int(pseudo_label.label) for pseudo_label in step.pseudo_labels] == [NOBODY, NOBODY]
     state = adapter.state_dict()
     assert not adapter.step(
         observe(world.setup, world.segment(2, None, None))

@@ -5,8 +5,8 @@ import pytest
 import torch
 
 from avreid.adaptation.adapter import Adapter
-from avreid.adaptation.metric import Metric
-from avreid.adaptation.space import Space
+from avreid.adaptation.methods.memory.metric import WithinClassMetric
+from avreid.adaptation.reliability.space import NormalisedSpace
 from avreid.modality import Pair
 from tests.helpers import observe
 from tests.world import PEOPLE, World, same_state
@@ -24,14 +24,16 @@ def flickering(world, person, rng):
 
 
 def metric_of(world):
-    return Metric.of(Space(world.setup, "video"), world.setup.enrolled.video.view)
+    return WithinClassMetric.of(
+        NormalisedSpace(world.setup, "video"), world.setup.enrolled.video.view
+    )
 
 
 @pytest.mark.parametrize("dim", [64, 300])
 def test_it_agrees_with_a_plain_mahalanobis_distance(dim):
     # 18 segments of 5 rows vary along fewer axes than are kept, so the wide case is exact too.
     world = World(dims=(8, dim), frames=5, dtype=torch.float64)
-    space, view = Space(world.setup, "video"), world.setup.enrolled.video.view
+    space, view = NormalisedSpace(world.setup, "video"), world.setup.enrolled.video.view
     scatter = sum(torch.cov(rows.T / space.scale, correction=0) for rows in view.rows)
     ridge = 0.03 * scatter.trace() / min(dim, 18 * 5)
     inverse = (scatter + ridge * torch.eye(dim).double()).inverse()

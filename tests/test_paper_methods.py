@@ -132,7 +132,7 @@ def test_an_absent_modality_neither_votes_nor_teaches_nor_learns():
     step = adapter.step(observe(setup, Pair(absent(), whole.video), Pair(absent(), absent())))
     assert not step.prediction.audio.any()
     assert torch.equal(step.prediction.fused, step.prediction.video)
-    assert all((lesson.label == -1).all() for lesson in step.lessons)
+    assert all((pseudo_label.label == -1).all() for pseudo_label in step.pseudo_labels)
     assert torch.equal(adapter.predict(observe(setup, whole, whole)).fused, before.fused)
 
 

@@ -6,10 +6,10 @@ from pathlib import Path
 import pytest
 
 import avreid
+from avreid._internal.storage import file_digest
 from avreid.errors import DataError
-from avreid.identification.states import read_state, state_paths
-from avreid.models.run import open_run
-from avreid.storage import file_digest
+from avreid.runs.run import open_run
+from avreid.runs.states import read_state, state_paths
 from tests.helpers import EVERYONE, pictures, voice, write_media
 
 

@@ -4,8 +4,9 @@ from importlib.metadata import distribution
 import pytest
 
 import avreid
-from avreid import registry, testing
+from avreid import testing
 from avreid.errors import PluginError
+from avreid.runtime import registry
 from tests.helpers import SMALL
 
 
@@ -77,7 +78,7 @@ def install(tmp_path, monkeypatch):
     (tmp_path / "faulty.py").write_text(FAULTY)
 
     def forget_plugins():
-        registry._installed.cache_clear()
+        registry._all_entry_points.cache_clear()
         registry._load.cache_clear()
         sys.modules.pop("faulty", None)
 

@@ -5,7 +5,7 @@ import pytest
 
 from avreid.config import Settings, dump_settings, inherit_settings, load_settings
 from avreid.errors import SettingsError
-from avreid.registry import check_names
+from avreid.runtime.registry import check_names
 
 
 def test_the_paper_preset_is_the_default():

@@ -12,11 +12,11 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from avreid.config import Settings, override
-from avreid.data.pictures import Frame, Image, sample_times
-from avreid.data.sound import Span, read_sound
+from avreid.features.detection.cascades import OpenCvDetector, full_contrast
 from avreid.features.pipelines import AudioPipeline, VideoPipeline
 from avreid.features.protocols import Detection, Part, Rows
-from avreid.features.video.cascades import OpenCvDetector, full_contrast
+from avreid.media.pictures import Frame, Image, sample_times
+from avreid.media.sound import Span, read_sound
 from avreid.modality import Pair
 from avreid.models.classifier import Classifier
 

@@ -11,11 +11,11 @@ from typing import Self
 import cv2
 import numpy as np
 
-from avreid.data.container import measure_duration
-from avreid.data.pictures import Frame, Image, read_frames, sample_times
-from avreid.data.sound import read_sound
-from avreid.data.writing import write_recording
-from avreid.features.audio.augmentation import degrade
+from avreid.data.augmentation import degrade
+from avreid.media.container import measure_duration
+from avreid.media.pictures import Frame, Image, read_frames, sample_times
+from avreid.media.sound import read_sound
+from avreid.media.writing import write_recording
 
 FPS = 5
 

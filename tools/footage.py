@@ -8,9 +8,9 @@ import av
 import cv2
 import numpy as np
 
-from avreid.data.pictures import Image
-from avreid.data.sound import SAMPLE_RATE, read_sound
-from avreid.storage import replacing
+from avreid._internal.storage import replacing
+from avreid.media.pictures import Image
+from avreid.media.sound import SAMPLE_RATE, read_sound
 
 FPS = 25
 _BITS_PER_SECOND = 15_000_000

@@ -18,8 +18,8 @@ from pathlib import Path
 import numpy as np
 
 import avreid
-from avreid.evaluation.synthetic import write_synthetic_data
-from avreid.outputs import csv_rows
+from avreid.data.synthetic import write_synthetic_data
+from avreid.runtime.outputs import csv_rows
 from tools.footage import repeat
 
 Work = Callable[[], object]

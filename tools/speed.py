@@ -23,11 +23,11 @@ from avreid.config import Settings, load_settings
 from avreid.config.schema import Stream
 from avreid.data.discovery import find_recordings
 from avreid.data.segments import Segment
-from avreid.evaluation.exam import Exam
+from avreid.evaluation.labelled_stream import LabelledStream
 from avreid.evaluation.trial import run_trial
+from avreid.features.probing import probe_segments
 from avreid.features.protocols import Rows
 from avreid.features.store import FeatureStore
-from avreid.features.survey import survey
 from avreid.modality import Pair, each
 from avreid.models.enrolment import Enrolment
 from avreid.models.training import train_classifiers
@@ -48,7 +48,7 @@ def timed(work: Callable[[], T]) -> tuple[float, T]:
 def adaptation(corpus: Path, models: Path, work: Path) -> None:
     for name, preset in PRESETS.items():
         settings = load_settings([preset, "configs/qm-gopro.yaml"], {"models.dir": models})
-        segments, _ = survey(find_recordings(corpus, settings.data), settings)
+        segments, _ = probe_segments(find_recordings(corpus, settings.data), settings)
         store = FeatureStore(settings)
         first = [s for s in segments if (s.condition, s.split) == ("C1", "enrol")]
         tests = [s for s in segments if (s.condition, s.split) == ("C2", "test")]
@@ -56,10 +56,15 @@ def adaptation(corpus: Path, models: Path, work: Path) -> None:
         setup = make_setup(train_classifiers(enrolment, settings), enrolment, settings)
         for orders in (20, 1):
             build = partial(
-                Exam.build, setup, enrolment.people, tests, features, Stream(orders=orders)
+                LabelledStream.build,
+                setup,
+                enrolment.people,
+                tests,
+                features,
+                Stream(orders=orders),
             )
-            exam = build()
-            streams = [_plain_stream(exam, order) for order in range(orders)]
+            test_stream = build()
+            streams = [_plain_stream(test_stream, order) for order in range(orders)]
             plain = partial(_all_orders, setup.models, streams)
             slow, expected = timed(plain)
             ours = partial(_through_lightning, setup, build)
@@ -72,17 +77,17 @@ def adaptation(corpus: Path, models: Path, work: Path) -> None:
             adapter = Adapter.build("kld", setup, orders)
             got = [
                 torch.stack(adapter.step(o).prediction.posteriors)
-                for o in exam.observations(slice(None))
+                for o in test_stream.observations(slice(None))
             ]
             error = (torch.stack(got).permute(2, 0, 1, 3) - expected).abs().max()
-            rows = exam.views.video.rows.shape[1]
+            rows = test_stream.views.video.rows.shape[1]
             print(
                 f"kld, {name}, {orders} orders, {rows} rows: A {slow:.2f} s, avreid {fast:.2f} s,"
                 f" {slow / fast:.1f}x; posteriors within {error:.1e}"
             )
 
 
-def _through_lightning(setup: Setup, build: Callable[[], Exam]) -> None:
+def _through_lightning(setup: Setup, build: Callable[[], LabelledStream]) -> None:
     """Includes the frozen posteriors and the recording of results."""
     run_trial("kld", setup, build())
 
@@ -91,8 +96,8 @@ def _all_orders(models: Any, streams: list[list[Pair[torch.Tensor]]]) -> torch.T
     return torch.stack([baselines.autograd_kld(models, stream) for stream in streams])
 
 
-def _plain_stream(exam: Exam, order: int) -> list[Pair[torch.Tensor]]:
-    observations = exam.observations(slice(order, order + 1))
+def _plain_stream(test_stream: LabelledStream, order: int) -> list[Pair[torch.Tensor]]:
+    observations = test_stream.observations(slice(order, order + 1))
     return [Pair(*(view.rows[0, view.weights[0] > 0] for view in views)) for views in observations]
 
 
@@ -110,7 +115,7 @@ def extraction(corpus: Path, models: Path, work: Path) -> None:
             extract = partial(avreid.extract, data, config=preset, overrides=changes)
             (ours, _), (again, _) = timed(extract), timed(extract)
             settings = load_settings(preset, changes)
-            segments, _ = survey(find_recordings(data, settings.data), settings)
+            segments, _ = probe_segments(find_recordings(data, settings.data), settings)
             plain, plain_features = timed(partial(_plain_features, clips, segments, settings))
             print(
                 f"{name}: avreid {ours:.1f} s, {ours / bare:.2f}x C; B {plain:.1f} s,"
@@ -145,9 +150,11 @@ def _accuracy(segments: list[Segment], features: Pair[list[Rows]], settings: Set
         for split in ("enrol", "test")
     )
     setup = make_setup(train_classifiers(enrolment, settings), enrolment, settings)
-    exam = Exam.build(setup, enrolment.people, tests.segments, tests.features, Stream(orders=1))
+    test_stream = LabelledStream.build(
+        setup, enrolment.people, tests.segments, tests.features, Stream(orders=1)
+    )
     audio, video, fused = 100 * (
-        run_trial("base", setup, exam).stream.predicted == exam.truth
+        run_trial("base", setup, test_stream).stream.predicted == test_stream.truth
     ).mean((1, 2))
     return (
         f"audio {audio:.1f}, video {video:.1f}, fused {fused:.1f}, over {len(tests.segments)}"

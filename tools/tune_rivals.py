@@ -41,16 +41,19 @@ def fused_accuracies(
     method: str, options: dict[str, object], corpus: Corpus
 ) -> Iterator[dict[str, object]]:
     """A row for each cell and fusion. No rival learns from the fused answer, so one pass serves."""
-    for cell, setup, exam in corpus.cells({}):
+    for cell, setup, test_stream in corpus.cells({}):
         adapter = Adapter.build(method, setup, ORDERS, options)
-        steps = [(o, adapter.step(o).prediction.posteriors) for o in exam.observations(slice(None))]
+        steps = [
+            (o, adapter.step(o).prediction.posteriors)
+            for o in test_stream.observations(slice(None))
+        ]
         for name, weight in FUSIONS:
             fusion = FusionPart(setup, name, weight)
             answers = torch.stack([fusion(*step).fused.argmax(1) for step in steps]).numpy()
             yield {
                 "setting": f"{options} {name} {weight or ''}",
                 "matched": cell.tests == (cell.enrol,),
-                "fused": 100 * (answers == exam.truth[2]).mean(),
+                "fused": 100 * (answers == test_stream.truth[2]).mean(),
             }
 
 

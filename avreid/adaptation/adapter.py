@@ -7,17 +7,17 @@ from typing import Any, Self
 import torch
 from torch import Tensor
 
+from avreid._internal.tensors import State
 from avreid.adaptation.parts import check_posterior
-from avreid.adaptation.protocols import Lesson, Method, Observation, Prediction, Setup
+from avreid.adaptation.protocols import Method, Observation, Prediction, PseudoLabel, Setup
 from avreid.modality import Pair, each
-from avreid.models.tensors import State
-from avreid.registry import Plugin, find
+from avreid.runtime.registry import Plugin, find
 
 
 @dataclass(frozen=True)
 class Step:
     prediction: Prediction
-    lessons: Pair[Lesson]
+    pseudo_labels: Pair[PseudoLabel]
 
 
 class Adapter:
@@ -61,18 +61,18 @@ class Adapter:
         observation: Observation,
         prediction: Prediction,
         may_learn: Pair[Tensor] | None = None,
-    ) -> Pair[Lesson]:
+    ) -> Pair[PseudoLabel]:
         """`may_learn` is (streams,) for each modality. An absent modality never may."""
         present = each(lambda modality: observation.of(modality).present)
         allowed = present if may_learn is None else each(lambda m: present.of(m) & may_learn.of(m))
         with self.plugin.blamed():
-            lessons = Pair(*self.method.learn(observation, prediction, allowed))
-            for lesson in lessons:
+            pseudo_labels = Pair(*self.method.learn(observation, prediction, allowed))
+            for pseudo_label in pseudo_labels:
                 self.plugin.require(
-                    lesson.label.shape == lesson.strength.shape == present.audio.shape,
-                    "must return Lessons with one label and one strength per stream",
+                    pseudo_label.label.shape == pseudo_label.strength.shape == present.audio.shape,
+                    "must return PseudoLabels with one label and one strength per stream",
                 )
-        return lessons
+        return pseudo_labels
 
     def step(self, observation: Observation, may_learn: Pair[Tensor] | None = None) -> Step:
         prediction = self.predict(observation)

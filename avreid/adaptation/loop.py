@@ -7,8 +7,8 @@ import torch
 from lightning import LightningModule, Trainer
 
 from avreid.adaptation.protocols import Observation
-from avreid.parallel import stop_if_cancelled
-from avreid.trainers import plain_interrupts, trainer_options
+from avreid.runtime.parallel import stop_if_cancelled
+from avreid.runtime.trainers import plain_interrupts, trainer_options
 
 Result = TypeVar("Result")
 

@@ -6,10 +6,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from avreid._internal.tensors import State
 from avreid.adaptation.protocols import Observation, Prediction, RhoInput, Setup
 from avreid.modality import Modality, Pair, each
-from avreid.models.tensors import State
-from avreid.registry import Plugin, find
+from avreid.runtime.registry import Plugin, find
 
 _TOLERANCE = 1e-3
 _WEIGHTED_FUSIONS = ("fixed", "product")
@@ -113,7 +113,7 @@ class FusionPart(_Part):
             self._sees_features = "observation" in inspect.signature(self._instance).parameters
 
     def __call__(
-        self, observation: Observation, posteriors: Pair[Tensor], workings: Any = None
+        self, observation: Observation, posteriors: Pair[Tensor], intermediates: Any = None
     ) -> Prediction:
         """The whole prediction. An absent modality does not vote."""
         audio, video = posteriors
@@ -122,4 +122,6 @@ class FusionPart(_Part):
             fused = self._instance(*map(neutral_fill, posteriors, self._knows), **extras)
         check_posterior(self._plugin, fused, audio.shape)
         both = observation.audio.present & observation.video.present
-        return Prediction(audio, video, torch.where(both[:, None], fused, audio + video), workings)
+        return Prediction(
+            audio, video, torch.where(both[:, None], fused, audio + video), intermediates
+        )

@@ -11,10 +11,10 @@ from typing import Any, Protocol, Self
 import torch
 from torch import Tensor
 
+from avreid._internal.tensors import State
 from avreid.config import Settings
 from avreid.modality import Modality, Pair
 from avreid.models.classifier import Classifier
-from avreid.models.tensors import State
 
 NOBODY = -1
 
@@ -67,7 +67,7 @@ class Prediction:
     video: Tensor
     fused: Tensor
     # For the method's own `learn`, such as activations that it need not compute again.
-    workings: Any = None
+    intermediates: Any = None
 
     @property
     def posteriors(self) -> Pair[Tensor]:
@@ -75,7 +75,7 @@ class Prediction:
 
 
 @dataclass(frozen=True)
-class Lesson:
+class PseudoLabel:
     """What one modality learned in a step: whose label (streams,), and how strongly, 0 to 1."""
 
     label: Tensor  # NOBODY where nothing was learned
@@ -128,7 +128,7 @@ class Method(Protocol):
 
     def learn(
         self, observation: Observation, prediction: Prediction, may_learn: Pair[Tensor]
-    ) -> Pair[Lesson]:
+    ) -> Pair[PseudoLabel]:
         """Learn from what was just predicted, where `may_learn` (streams,) allows."""
 
     def state_dict(self) -> State:

@@ -7,12 +7,12 @@ import torch
 
 from avreid.adaptation.protocols import Enrolled, Setup, View
 from avreid.config import Settings
-from avreid.devices import check_device
 from avreid.errors import DataError
 from avreid.features.protocols import Rows
 from avreid.modality import Modality, Pair, each
 from avreid.models.classifier import Classifier
 from avreid.models.enrolment import Enrolment
+from avreid.runtime.devices import check_device
 
 _ROWS_AT_ONCE = 4096
 

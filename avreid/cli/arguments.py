@@ -6,10 +6,10 @@ from typing import Annotated, Any
 
 import typer
 
+from avreid._internal.storage import user_path
 from avreid.config import load_settings
 from avreid.errors import SettingsError
-from avreid.registry import check_names
-from avreid.storage import user_path
+from avreid.runtime.registry import check_names
 
 Configs = Annotated[
     list[str] | None,

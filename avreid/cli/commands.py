@@ -12,11 +12,11 @@ import avreid
 from avreid.cli import terminal
 from avreid.cli.arguments import Configs, Methods, Output, Overwrite, Words, parse, words
 from avreid.errors import AvreidError, SettingsError
-from avreid.outputs import BENCHMARK_FOLDER, RESULTS_FOLDER, RUN_FOLDER, TIMELINE_FOLDER
-from avreid.reporting.table import Table, number
+from avreid.reports.table import Table, number
+from avreid.runtime.outputs import BENCHMARK_FOLDER, RESULTS_FOLDER, RUN_FOLDER, TIMELINE_FOLDER
 
 if TYPE_CHECKING:
-    from avreid.evaluation.results import Results
+    from avreid.reports.results import Results
 
 app = typer.Typer(
     help="Recognise people by voice and appearance, with models that teach each other online.",
@@ -151,7 +151,7 @@ def identify(
     found = avreid.identify(
         run, media, output, method=method, save=save, fresh=fresh, overwrite=overwrite, **settings
     )
-    from avreid.identification.timeline_files import totals_table
+    from avreid.reports.timeline_files import totals_table
 
     terminal.show([totals_table(found.timelines)])
     terminal.say(f"\nOpen {found.folder / 'report.html'}; timeline.csv is beside it.")
@@ -219,7 +219,7 @@ def plugins() -> None:
 
 
 def _show_results(results: "Results", caveat: str = "") -> None:
-    from avreid.evaluation.report.tables import coverage_table, headline_tables
+    from avreid.reports.results_tables import coverage_table, headline_tables
 
     tables = [coverage_table(results.table), *headline_tables(results.summary, results.settings)]
     terminal.show(replace(t, title=f"{t.title} (%{', ' * bool(caveat)}{caveat})") for t in tables)

@@ -7,8 +7,8 @@ import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
-from avreid.progress import Advance, display, log
-from avreid.reporting.table import Table
+from avreid._internal.progress import Advance, display, log
+from avreid.reports.table import Table
 
 
 def printable(text: object) -> str:

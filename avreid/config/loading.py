@@ -11,11 +11,11 @@ import yaml
 from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
+from avreid._internal.storage import user_path
 from avreid.config.checks import check_settings
 from avreid.config.parsing import combine, nested, parse_word, read_yaml
 from avreid.config.schema import Settings
 from avreid.errors import SettingsError, choices, listing
-from avreid.storage import user_path
 
 Source = str | PathLike[str]
 Config = Source | Sequence[Source] | None

@@ -9,8 +9,8 @@ from typing import Any
 
 import yaml
 
+from avreid._internal.storage import read_text
 from avreid.errors import SettingsError
-from avreid.storage import read_text
 
 MAX_BYTES = 1_000_000
 MAX_DEPTH = 8

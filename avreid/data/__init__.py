@@ -1,1 +1,1 @@
-"""Manifests, segments and decoding. No features are computed here."""
+"""Manifests, segments, splits and synthetic data."""

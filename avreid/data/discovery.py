@@ -6,13 +6,13 @@ from collections.abc import Iterable, Iterator
 from os import PathLike
 from pathlib import Path
 
+from avreid._internal.progress import log
+from avreid._internal.storage import user_path
 from avreid.config import MAX_PEOPLE
 from avreid.config.schema import Data
 from avreid.data.manifest import read_manifest
 from avreid.data.recording import NO_CONDITION, Recording, clean_name
 from avreid.errors import DataError, SettingsError, choices, listing
-from avreid.progress import log
-from avreid.storage import user_path
 
 MEDIA_SUFFIXES = frozenset(
     f".{suffix}"

@@ -6,10 +6,10 @@ import unicodedata
 from difflib import get_close_matches
 from pathlib import Path
 
+from avreid._internal.storage import user_path
 from avreid.data.recording import FILE_COLUMNS, NO_CONDITION, Recording, clean_name
 from avreid.data.tables import Row, read_table
 from avreid.errors import DataError
-from avreid.storage import user_path
 
 COLUMNS = (*FILE_COLUMNS, "person", "condition", "start", "end", "split")
 _SPLITS = {"enrol": "enrol", "enroll": "enrol", "train": "enrol", "test": "test"}

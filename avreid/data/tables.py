@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from itertools import islice, zip_longest
 from pathlib import Path
 
+from avreid._internal.storage import read_text
 from avreid.errors import DataError, listing
-from avreid.storage import read_text
 
 MAX_BYTES = 256_000_000
 MAX_ROWS = 2_000_000

@@ -1,1 +1,1 @@
-"""Scored experiments: streams, metrics, the benchmark, reports and W&B."""
+"""Scored experiments: test streams, cells and metrics."""

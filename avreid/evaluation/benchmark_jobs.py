@@ -6,17 +6,17 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from avreid._internal.storage import open_text, replacing, write_atomically
 from avreid.adaptation.views import make_setup
 from avreid.config import Settings
 from avreid.evaluation.cell import Cell, CellRunner, rho_variants
-from avreid.evaluation.exam import Exam
-from avreid.evaluation.fit import train_run
+from avreid.evaluation.labelled_stream import LabelledStream
 from avreid.evaluation.open_set import open_set_records
 from avreid.features.store import FeatureStore
 from avreid.models.enrolment import Enrolment
-from avreid.models.run import open_run
-from avreid.outputs import RUN_FOLDER, write_provenance
-from avreid.storage import open_text, replacing, write_atomically
+from avreid.runs.fitting import train_run
+from avreid.runs.run import open_run
+from avreid.runtime.outputs import RUN_FOLDER, write_provenance
 
 
 @dataclass(frozen=True)
@@ -61,10 +61,10 @@ def run_cell(job: CellJob) -> None:
             runner.sweep(label, variant)
     for draw, reduced in enumerate(map(open_run, job.reduced_runs)):
         setup = make_setup(reduced.models, reduced.enrolment, settings)
-        exam = Exam.build(
+        test_stream = LabelledStream.build(
             setup, reduced.people, cell.segments, store.load(cell.segments), settings.stream
         )
-        records = open_set_records(setup, exam, cell.tests)
+        records = open_set_records(setup, test_stream, cell.tests)
         runner.tables["open_set"] += [
             {"enrol": cell.enrol} | record | {"draw": draw} for record in records
         ]

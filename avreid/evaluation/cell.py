@@ -10,21 +10,21 @@ from typing import TextIO
 
 import numpy as np
 
+from avreid._internal.progress import log
+from avreid._internal.storage import open_text
 from avreid.adaptation.protocols import Setup
 from avreid.config import Settings, override
 from avreid.config.schema import Stream
 from avreid.data.recording import clean_name
 from avreid.data.segments import Segment
 from avreid.errors import DataError, choices, listing
-from avreid.evaluation.exam import Exam
+from avreid.evaluation.labelled_stream import LabelledStream
 from avreid.evaluation.metrics import Record, Scores
 from avreid.evaluation.recorder import OUTPUTS, Recorder
 from avreid.evaluation.trial import run_trial
 from avreid.features.store import FeatureStore
-from avreid.outputs import spreadsheet_text
-from avreid.progress import log
-from avreid.registry import ORACLE, find, locate
-from avreid.storage import open_text
+from avreid.runtime.outputs import spreadsheet_text
+from avreid.runtime.registry import ORACLE, find, locate
 
 # Records by table name.
 Tables = defaultdict[str, list[Record]]
@@ -131,17 +131,19 @@ class CellRunner:
         self.tables: Tables = defaultdict(list)
         self._cell, self._setup = cell, setup
         stream = setup.settings.stream
-        self._exam = Exam.build(setup, people, cell.segments, store.load(cell.segments), stream)
+        self._test_stream = LabelledStream.build(
+            setup, people, cell.segments, store.load(cell.segments), stream
+        )
         self._retest = None
         if home := [segment for segment in cell.retest if segment.person in people]:
-            self._retest = Exam.build(
+            self._retest = LabelledStream.build(
                 setup, people, home, store.load(home), Stream("recorded", stream.orders)
             )
 
     def run(self, method: str, predictions: TextIO) -> None:
-        trial = run_trial(method, self._setup, self._exam, self._retest)
+        trial = run_trial(method, self._setup, self._test_stream, self._retest)
         for test in self._cell.tests:
-            scores = Scores(self._exam, trial.stream, test)
+            scores = Scores(self._test_stream, trial.stream, test)
             tag = self._tag(test, method)
             self.tables["results"] += [tag | record for record in scores.by_order()]
             self.tables["people"] += [tag | record for record in scores.by_person()]
@@ -161,10 +163,12 @@ class CellRunner:
             keys = ("enrol", "test", "method", "stream", "rho", "order", *OUTPUTS)
             self.tables["rho_sweep"] += [{key: row.get(key, label) for key in keys} for row in done]
             return
-        recorder = run_trial("kld", replace(self._setup, settings=settings), self._exam).stream
+        recorder = run_trial(
+            "kld", replace(self._setup, settings=settings), self._test_stream
+        ).stream
         for test in self._cell.tests:
             tag = self._tag(test, "kld") | {"rho": label}
-            self._add_accuracies("rho_sweep", tag, Scores(self._exam, recorder, test))
+            self._add_accuracies("rho_sweep", tag, Scores(self._test_stream, recorder, test))
 
     def _tag(self, test: str, method: str) -> Record:
         return {
@@ -182,13 +186,13 @@ class CellRunner:
     def _write_predictions(
         self, tag: Record, recorder: Recorder, scores: Scores, file: TextIO
     ) -> None:
-        exam, writer = self._exam, csv.writer(file, lineterminator="\n")
-        names = np.array([*map(spreadsheet_text, exam.people), ""], object)
-        places = [(spreadsheet_text(str(s.recording.path)), s.start) for s in exam.segments]
+        test_stream, writer = self._test_stream, csv.writer(file, lineterminator="\n")
+        names = np.array([*map(spreadsheet_text, test_stream.people), ""], object)
+        places = [(spreadsheet_text(str(s.recording.path)), s.start) for s in test_stream.segments]
         start, truth, first = (
             [*map(spreadsheet_text, tag.values())],
-            exam.truth,
-            exam.first_appearances,
+            test_stream.truth,
+            test_stream.first_appearances,
         )
         for order, scored in enumerate(scores.scored.T):
             steps = np.flatnonzero(scored)
@@ -201,7 +205,7 @@ class CellRunner:
             ]
             columns = (
                 steps.tolist(),
-                exam.plan.shown[steps, order].tolist(),
+                test_stream.plan.shown[steps, order].tolist(),
                 named.T.tolist(),
                 first[steps, order].tolist(),
             )

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from sklearn.metrics import roc_curve
 from torchmetrics.functional.classification import multiclass_accuracy
 
-from avreid.evaluation.exam import Exam
+from avreid.evaluation.labelled_stream import LabelledStream
 from avreid.evaluation.recorder import OUTPUTS, SCORE_BINS, Recorder
 from avreid.modality import MODALITIES
 
@@ -40,19 +40,19 @@ def equal_error_rate(counts: NDArray[np.int64]) -> float:
 
 
 class Scores:
-    """The steps of a recorded exam that belong to one test condition."""
+    """The steps of a recorded test stream that belong to one test condition."""
 
-    def __init__(self, exam: Exam, recorder: Recorder, condition: str) -> None:
-        self._exam, self._answers, self._truth = exam, recorder, exam.truth
+    def __init__(self, test_stream: LabelledStream, recorder: Recorder, condition: str) -> None:
+        self._test_stream, self._answers, self._truth = test_stream, recorder, test_stream.truth
         self._condition = next(
             n
-            for n, s in zip(exam.conditions, exam.segments, strict=True)
+            for n, s in zip(test_stream.conditions, test_stream.segments, strict=True)
             if s.condition == condition
         )
-        self.scored: Mask = exam.conditions[exam.plan.shown] == self._condition
+        self.scored: Mask = test_stream.conditions[test_stream.plan.shown] == self._condition
 
     def by_order(self) -> Iterator[Record]:
-        answers, first = self._answers, self._exam.first_appearances
+        answers, first = self._answers, self._test_stream.first_appearances
         late = np.arange(len(first)) >= len(first) // 2
         eers = [equal_error_rate(counts) for counts in answers.scores[:, self._condition]]
         for order, scored in enumerate(self.scored.T):
@@ -84,7 +84,7 @@ class Scores:
 
     def by_person(self) -> Iterator[Record]:
         """Over all orders: each person's steps and right answers, for each output."""
-        people, truth = self._exam.people, self._truth[:, self.scored]
+        people, truth = self._test_stream.people, self._truth[:, self.scored]
         right = self._answers.predicted[:, self.scored] == truth
         steps = [np.bincount(labels, minlength=len(people)) for labels in truth]
         hits = [
@@ -121,7 +121,7 @@ class Scores:
 
     def confusions(self) -> Iterator[Record]:
         """How often each person was given each fused answer, where that is not zero."""
-        names = [*self._exam.people, ""]
+        names = [*self._test_stream.people, ""]
         pairs = np.stack([self._truth[2][self.scored], self._answers.predicted[2][self.scored]])
         for (truth, answer), count in zip(
             *(a.T for a in np.unique(pairs, axis=1, return_counts=True)), strict=True

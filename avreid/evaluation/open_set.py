@@ -10,10 +10,10 @@ from sklearn.metrics import roc_curve
 from torch import Tensor
 
 from avreid.adaptation.adapter import Adapter
-from avreid.adaptation.gate import GatedAdapter
 from avreid.adaptation.loop import run_loop
+from avreid.adaptation.open_set.gate import GatedAdapter
 from avreid.adaptation.protocols import NOBODY, Observation, Setup
-from avreid.evaluation.exam import STRANGER, Exam
+from avreid.evaluation.labelled_stream import STRANGER, LabelledStream
 from avreid.evaluation.metrics import Record
 from avreid.evaluation.trial import lockstep_groups
 
@@ -35,17 +35,21 @@ def stranger_draws(people: Sequence[str], share: float, seed: int) -> list[set[s
     return [{people[i] for i in order[draw * size : (draw + 1) * size]} for draw in draws]
 
 
-def open_set_records(setup: Setup, exam: Exam, tests: Sequence[str]) -> Iterator[Record]:
+def open_set_records(
+    setup: Setup, test_stream: LabelledStream, tests: Sequence[str]
+) -> Iterator[Record]:
     """For `identify`'s method and for frozen cosine scoring, in each test condition.
 
     `named` and `rejected` are at the default threshold. `named_at_N` is at the threshold that
     hindsight shows to give N% of false alarms.
     """
     method = setup.settings.identify.method
-    truth = exam.truth[2]
-    conditions = np.array([segment.condition for segment in exam.segments])[exam.plan.shown]
+    truth = test_stream.truth[2]
+    conditions = np.array([segment.condition for segment in test_stream.segments])[
+        test_stream.plan.shown
+    ]
     for name, build in ((method, _gated), (COSINE, _frozen_cosine)):
-        candidate, score, person = _answers(build, setup, exam)
+        candidate, score, person = _answers(build, setup, test_stream)
         for test in tests:
             known, strangers = (
                 (conditions == test) & kind for kind in (truth != STRANGER, truth == STRANGER)
@@ -72,15 +76,17 @@ def _hit_rates(right: NDArray[np.float64], strangers: NDArray[np.float64]) -> ND
 
 
 def _answers(
-    build: Callable[[Setup, int], Callable[[Observation], Answer]], setup: Setup, exam: Exam
+    build: Callable[[Setup, int], Callable[[Observation], Answer]],
+    setup: Setup,
+    test_stream: LabelledStream,
 ) -> NDArray[np.float64]:
     """(3, steps, orders)"""
     groups = []
-    for orders in lockstep_groups(exam):
+    for orders in lockstep_groups(test_stream):
         steps: list[Answer] = []
         run_loop(
             build(setup, orders.stop - orders.start),
-            exam.observations(orders),
+            test_stream.observations(orders),
             steps.append,
             setup.settings.device,
         )
@@ -94,8 +100,8 @@ def _gated(setup: Setup, streams: int) -> Callable[[Observation], Answer]:
     gated = GatedAdapter(Adapter.build(setup.settings.identify.method, setup, streams))
 
     def answer(observation: Observation) -> Answer:
-        _, verdict = gated.step(observation)
-        return verdict.candidate, verdict.score, verdict.person
+        _, decision = gated.step(observation)
+        return decision.candidate, decision.score, decision.person
 
     return answer
 

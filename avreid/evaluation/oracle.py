@@ -3,11 +3,11 @@
 import torch
 
 from avreid.adaptation.adapter import Adapter
-from avreid.adaptation.methods.paper import GradientMethod
-from avreid.adaptation.protocols import Lesson, Observation, Prediction, Setup
+from avreid.adaptation.methods.paper.gradient import GradientMethod
+from avreid.adaptation.protocols import Observation, Prediction, PseudoLabel, Setup
 from avreid.evaluation.streams import Indices
 from avreid.modality import Modality, each
-from avreid.registry import ORACLE, Plugin
+from avreid.runtime.registry import ORACLE, Plugin
 
 
 class TrueLabels(GradientMethod):
@@ -17,10 +17,10 @@ class TrueLabels(GradientMethod):
         labels = torch.as_tensor(truth, device=setup.settings.device)
         self._labels = each(lambda modality: iter(labels[int(modality == "video")]))
 
-    def lesson(
+    def pseudo_label(
         self, modality: Modality, observation: Observation, prediction: Prediction
-    ) -> Lesson:
-        return Lesson.where(
+    ) -> PseudoLabel:
+        return PseudoLabel.where(
             observation.of(modality).present, next(self._labels.of(modality)), 1.0, "truth"
         )
 

@@ -5,7 +5,7 @@ import torch
 
 from avreid.adaptation.adapter import Step
 from avreid.adaptation.protocols import NOBODY
-from avreid.evaluation.exam import Exam
+from avreid.evaluation.labelled_stream import LabelledStream
 
 OUTPUTS = ("audio", "video", "fused")
 SCORE_BINS = 2048
@@ -14,18 +14,18 @@ _VALUES_AT_ONCE = 2**20
 
 
 class Recorder:
-    """One method's answers to one exam. The first axis runs over `OUTPUTS`, or the modalities."""
+    """One method's answers to a stream. The first axis runs over `OUTPUTS`, or the modalities."""
 
-    def __init__(self, exam: Exam) -> None:
-        self._truth = exam.truth
-        self._conditions = exam.conditions[exam.plan.shown]
+    def __init__(self, test_stream: LabelledStream) -> None:
+        self._truth = test_stream.truth
+        self._conditions = test_stream.conditions[test_stream.plan.shown]
         shape = self._conditions.shape
         self.predicted = np.empty((3, *shape), np.int32)  # NOBODY where absent
         self.ranks = np.empty((3, *shape), np.int32)  # of the right person, from 1; 0 where absent
         self.taught = np.empty((2, *shape), np.int32)
         self.strengths = np.empty((2, *shape), np.float32)
         # Counts of log-odds by output, condition, and whether the person was the right one.
-        self.scores = np.zeros((3, exam.conditions.max() + 1, 2, SCORE_BINS), np.int64)
+        self.scores = np.zeros((3, test_stream.conditions.max() + 1, 2, SCORE_BINS), np.int64)
         self.begin(slice(None))
 
     def begin(self, orders: slice) -> None:
@@ -34,7 +34,7 @@ class Recorder:
         self._waiting: list[tuple[torch.Tensor, ...]] = []
 
     def __call__(self, step: Step) -> None:
-        p, (audio, video) = step.prediction, step.lessons
+        p, (audio, video) = step.prediction, step.pseudo_labels
         self._waiting.append(
             (p.audio, p.video, p.fused, audio.label, video.label, audio.strength, video.strength)
         )

@@ -12,7 +12,7 @@ from avreid.errors import DataError
 from avreid.modality import Pair
 
 Indices = NDArray[np.int64]
-# As an index this is the last of the views, which `Exam` keeps empty.
+# As an index this is the last of the views, which `LabelledStream` keeps empty.
 MISSING = -1
 
 

@@ -19,11 +19,11 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from platformdirs import user_cache_path
 
+from avreid._internal.storage import file_digest, value_digest, write_atomically
 from avreid.config import Settings
-from avreid.data.container import measure_duration
-from avreid.data.sound import Span
 from avreid.errors import MediaError
-from avreid.storage import file_digest, value_digest, write_atomically
+from avreid.media.container import measure_duration
+from avreid.media.sound import Span
 
 # A file changed this recently could change again within the file system's clock tick.
 _SETTLED_NANOSECONDS = 2_000_000_000

@@ -7,7 +7,7 @@ from typing import Any, get_args
 import numpy as np
 
 from avreid.features.protocols import Box, Detection, Part, Rows
-from avreid.registry import Plugin
+from avreid.runtime.registry import Plugin
 
 MAX_DIMENSIONS = 65_536
 

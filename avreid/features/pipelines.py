@@ -9,18 +9,18 @@ from typing import Any
 import numpy as np
 
 from avreid.config import Settings
-from avreid.data.pictures import Frame, read_frames, sample_times
-from avreid.data.sound import Samples, Span, read_sound
-from avreid.devices import check_device
 from avreid.features import precomputed
 from avreid.features.audio.activity import prepare_speech
 from avreid.features.checks import checked_detections, checked_rows
+from avreid.features.detection.given_boxes import GivenBoxes
+from avreid.features.detection.tracking import follow
 from avreid.features.protocols import Rows, absent
 from avreid.features.resources import Resources
-from avreid.features.video.given_boxes import GivenBoxes
-from avreid.features.video.tracking import follow
+from avreid.media.pictures import Frame, read_frames, sample_times
+from avreid.media.sound import Samples, Span, read_sound
 from avreid.modality import Modality
-from avreid.registry import find
+from avreid.runtime.devices import check_device
+from avreid.runtime.registry import find
 
 # Raise this when decoding, speech detection or tracking changes what an extractor is given.
 PIPELINE_VERSION = 1

@@ -7,8 +7,8 @@ from typing import Literal, NamedTuple, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from avreid.data.pictures import Frame, Image
-from avreid.data.sound import Samples
+from avreid.media.pictures import Frame, Image
+from avreid.media.sound import Samples
 
 # (rows, dim). Zero rows means that the modality is absent.
 Rows = NDArray[np.float32]

@@ -4,8 +4,8 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
 
+from avreid._internal.storage import file_digest
 from avreid.errors import ModelError
-from avreid.storage import file_digest
 
 
 @dataclass(frozen=True)

@@ -8,18 +8,18 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from avreid._internal.progress import progress
+from avreid._internal.storage import value_digest
 from avreid.config import Settings, override
 from avreid.data.segments import Segment
-from avreid.data.sound import Span
 from avreid.errors import DataError, MediaError, ModelError
 from avreid.features.cache import Cache, file_stamp
 from avreid.features.pipelines import Pipeline, build_pipeline, is_precomputed
+from avreid.features.probing import Faults, raise_faults, source_file
 from avreid.features.protocols import Rows, absent
-from avreid.features.survey import Faults, raise_faults, source_file
+from avreid.media.sound import Span
 from avreid.modality import MODALITIES, Modality, Pair, each
-from avreid.parallel import open_pool, stop_if_cancelled
-from avreid.progress import progress
-from avreid.storage import value_digest
+from avreid.runtime.parallel import open_pool, stop_if_cancelled
 
 _thread = threading.local()
 

@@ -6,8 +6,8 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 from torch import Tensor
 
+from avreid._internal.storage import write_atomically
 from avreid.errors import ModelError
-from avreid.storage import write_atomically
 
 PACKAGED = Path(__file__).parent / "weights"
 

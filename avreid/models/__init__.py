@@ -1,1 +1,1 @@
-"""The classifiers, their training, and the run folder."""
+"""The classifiers and their training."""

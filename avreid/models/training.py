@@ -17,7 +17,7 @@ from avreid.errors import SettingsError
 from avreid.modality import Modality, Pair, each
 from avreid.models.classifier import Classifier
 from avreid.models.enrolment import Enrolment
-from avreid.trainers import ProgressCallback, plain_interrupts, trainer_options
+from avreid.runtime.trainers import ProgressCallback, plain_interrupts, trainer_options
 
 
 class EnrolmentData(LightningDataModule):

@@ -11,6 +11,7 @@ import torch
 from safetensors.torch import load
 from torch import Tensor
 
+from avreid._internal.tensors import to_bytes
 from avreid.adaptation.adapter import Adapter
 from avreid.adaptation.protocols import Observation, Setup
 from avreid.adaptation.views import make_setup, make_views
@@ -20,7 +21,6 @@ from avreid.data.segments import Segment
 from avreid.features.protocols import Rows, absent
 from avreid.modality import Pair, each
 from avreid.models.enrolment import Enrolment
-from avreid.models.tensors import to_bytes
 from avreid.models.training import train_classifiers
 from avreid.testing.rules import require
 

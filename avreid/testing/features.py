@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 
 from avreid.config import load_settings
-from avreid.data.pictures import Frame
-from avreid.data.sound import SAMPLE_RATE
-from avreid.evaluation.synthetic import CONDITIONS, FPS, Figure
+from avreid.data.synthetic import CONDITIONS, FPS, Figure
 from avreid.features.audio.activity import SHORTEST_SECONDS
 from avreid.features.checks import checked_detections, checked_rows
 from avreid.features.pipelines import Stage
 from avreid.features.protocols import Box, Detection, Rows, Sighting
+from avreid.media.pictures import Frame
+from avreid.media.sound import SAMPLE_RATE
 from avreid.testing.rules import require
 
 _STUDIO = CONDITIONS["studio"]

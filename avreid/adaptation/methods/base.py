@@ -4,10 +4,10 @@ from typing import Any
 
 from torch import Tensor
 
+from avreid._internal.tensors import State, join, part
 from avreid.adaptation.parts import FusionPart
-from avreid.adaptation.protocols import Lesson, Observation, Prediction, Setup
+from avreid.adaptation.protocols import Observation, Prediction, PseudoLabel, Setup
 from avreid.modality import Pair, each
-from avreid.models.tensors import State, join, part
 
 
 class Base:
@@ -33,16 +33,16 @@ class Base:
 
     def learn(
         self, observation: Observation, prediction: Prediction, may_learn: Pair[Tensor]
-    ) -> Pair[Lesson]:
-        lessons = self.update(observation, prediction, may_learn)
+    ) -> Pair[PseudoLabel]:
+        pseudo_labels = self.update(observation, prediction, may_learn)
         self.fusion.observe(observation, prediction, may_learn)
-        return lessons
+        return pseudo_labels
 
     def update(
         self, observation: Observation, prediction: Prediction, may_learn: Pair[Tensor]
-    ) -> Pair[Lesson]:
+    ) -> Pair[PseudoLabel]:
         """The subclass's own learning."""
-        return each(lambda modality: Lesson.none(observation.of(modality)))
+        return each(lambda modality: PseudoLabel.none(observation.of(modality)))
 
     def state_dict(self) -> State:
         return join({name: piece.state_dict() for name, piece in self.parts().items()})

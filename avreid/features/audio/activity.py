@@ -5,7 +5,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from avreid.data.sound import SAMPLE_RATE, Samples
+from avreid.media.sound import SAMPLE_RATE, Samples
 
 HOP = SAMPLE_RATE // 100
 SHORTEST_SECONDS = 0.3

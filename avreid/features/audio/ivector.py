@@ -10,12 +10,12 @@ from torchaudio.compliance import kaldi
 from torchaudio.functional import compute_deltas
 
 from avreid.config import Settings
-from avreid.data.sound import Samples
 from avreid.features.audio.activity import speech_frames
 from avreid.features.audio.ivector_model import Mixture, Subspace, train_mixture, train_subspace
 from avreid.features.protocols import Rows
 from avreid.features.resources import Resources
 from avreid.features.weight_files import PACKAGED, read_weights
+from avreid.media.sound import Samples
 
 
 def mfcc(waveform: Samples) -> Tensor:

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from avreid._internal.progress import progress
 from avreid.errors import DataError
-from avreid.progress import progress
 
 _FRAME_BLOCK = 50_000
 _UTTERANCE_BLOCK = 256

@@ -8,11 +8,11 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from avreid.config import Settings
-from avreid.data.sound import Samples
 from avreid.features.audio.speaker_network import frame_network, log_power_spectrum
 from avreid.features.protocols import Rows
 from avreid.features.resources import Resources
 from avreid.features.weight_files import PACKAGED, read_weights
+from avreid.media.sound import Samples
 
 
 class SpeakerDnn:

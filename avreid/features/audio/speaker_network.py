@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor, nn
 
-from avreid.data.sound import Samples
 from avreid.features.audio.activity import HOP, speech_frames
+from avreid.media.sound import Samples
 
 EMBEDDING = 1024
 _WINDOW = 512

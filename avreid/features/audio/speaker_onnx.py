@@ -5,10 +5,10 @@ from typing import Literal
 import torch
 from torchaudio.compliance import kaldi
 
-from avreid.data.sound import Samples
 from avreid.features.onnx_network import OnnxNetwork
 from avreid.features.protocols import Rows
 from avreid.features.resources import HubFile, Resources
+from avreid.media.sound import Samples
 
 WESPEAKER = HubFile(
     "Wespeaker/wespeaker-voxceleb-resnet34-LM",

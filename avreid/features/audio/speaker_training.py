@@ -10,10 +10,10 @@ from torch import Tensor, nn
 from torch.utils.data import DataLoader, Dataset
 
 from avreid.config import Settings
-from avreid.data.sound import Samples
 from avreid.errors import DataError
 from avreid.features.audio.speaker_network import EMBEDDING, frame_network, log_power_spectrum
-from avreid.trainers import ProgressCallback, plain_interrupts, trainer_options
+from avreid.media.sound import Samples
+from avreid.runtime.trainers import ProgressCallback, plain_interrupts, trainer_options
 
 _CROP_FRAMES = 100
 _CROPS_PER_CLIP = 2

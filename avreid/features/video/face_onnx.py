@@ -6,10 +6,10 @@ from typing import Literal
 import numpy as np
 
 from avreid.errors import SettingsError
+from avreid.features.detection.exposure import brightened
 from avreid.features.onnx_network import OnnxNetwork
 from avreid.features.protocols import Rows, Sighting, absent
 from avreid.features.resources import HubFile, Resources
-from avreid.features.video.exposure import brightened
 from avreid.features.video.faces import aligned_face, seen_faces
 
 SFACE = HubFile(

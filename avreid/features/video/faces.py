@@ -6,9 +6,9 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from avreid.data.pictures import Image
+from avreid.features.detection.geometry import head_box, shrink
 from avreid.features.protocols import Box, Detection, Sighting
-from avreid.features.video.geometry import head_box, shrink
+from avreid.media.pictures import Image
 
 Points = NDArray[np.floating]
 

@@ -6,8 +6,8 @@ from typing import Literal
 import cv2
 import numpy as np
 
+from avreid.features.detection.geometry import body_box
 from avreid.features.protocols import Box, Rows, Sighting
-from avreid.features.video.geometry import body_box
 
 # The paper's crop, as shares of 1080 pixels: 180x420, starting 30 below the person's top.
 _WIDTH, _HEIGHT, _DROP = 180 / 1080, 420 / 1080, 30 / 1080

@@ -6,9 +6,9 @@ import pytest
 
 from avreid import AvreidError, testing
 from avreid.config import load_settings
-from avreid.data.pictures import read_frames
-from avreid.data.sound import read_sound
 from avreid.features.pipelines import AudioPipeline, VideoPipeline
+from avreid.media.pictures import read_frames
+from avreid.media.sound import read_sound
 
 SHARED = Path(os.environ.get("AVREID_SHARED", ""))
 real_models = pytest.mark.skipif(not SHARED.name, reason="AVREID_SHARED is not set")

@@ -1,0 +1,1 @@
+"""Private helpers: atomic files, progress reports and flat tensor dictionaries."""

@@ -1,0 +1,1 @@
+"""Open-set identification: telling enrolled people from strangers."""

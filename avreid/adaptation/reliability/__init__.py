@@ -1,0 +1,1 @@
+"""How far each modality can be trusted, estimated without labels."""

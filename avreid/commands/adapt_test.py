@@ -1,0 +1,160 @@
+"""The `adapt-test` verb."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from avreid._internal.progress import log, progress
+from avreid.adaptation.views import make_setup
+from avreid.config import Config, Overrides, override
+from avreid.config.schema import Data
+from avreid.data.discovery import find_recordings, select_people
+from avreid.data.recording import NO_CONDITION, Recording, clean_name
+from avreid.data.segments import (
+    Segment,
+    check_conditions,
+    conditions_of,
+    refuse_copies,
+    refuse_leaks,
+)
+from avreid.errors import DataError, listing
+from avreid.evaluation.cell import (
+    CellRunner,
+    check_methods,
+    check_tuned_on,
+    make_cells,
+    predictions_file,
+    require_enrolled,
+    warn_of_untested,
+)
+from avreid.features.probing import probe_segments, raise_faults
+from avreid.models.enrolment import require_two_people
+from avreid.reports.results import Results, write_results
+from avreid.runs.run import Run, open_run
+from avreid.runtime.loggers import open_logger
+from avreid.runtime.outputs import RESULTS_FOLDER, StrPath
+from avreid.runtime.registry import check_names
+
+
+def adapt_test(
+    run: StrPath,
+    data: StrPath | None = None,
+    output: StrPath | None = None,
+    *,
+    test: str | Sequence[str] | None = None,
+    methods: str | Sequence[str] | None = None,
+    config: Config = None,
+    overrides: Overrides = None,
+    overwrite: bool = False,
+    notices: Sequence[str] = (),
+) -> Results:
+    """Stream labelled test segments past each method, from the enrolled state, and score it.
+
+    `data` defaults to the run's own, and `test` to the enrolment condition.
+    `notices` head the report.
+    """
+    fitted = open_run(run, config, overrides)
+    methods = check_methods(methods or fitted.settings.adapt.methods, fitted.settings)
+    settings = override(fitted.settings, {"adapt.methods": methods})
+    check_names(settings)
+    require_two_people(fitted.people)
+    folder = RESULTS_FOLDER.choose(output, overwrite)
+    store = fitted.feature_store()
+    recordings = _recordings(fitted, data)
+    check_tuned_on(settings, {*fitted.people, *(r.person for r in recordings)})
+    tests = _test_conditions(fitted, recordings, test)
+    if settings.stream.kind != "continual":
+        recordings = [r for r in recordings if r.condition in (*tests, fitted.condition)]
+    segments, faults = probe_segments(recordings, settings)
+    if faults and data is None:
+        log.info("If the run's data has moved, give its new place as DATA.")
+    segments = _split(fitted, segments)
+    testable = [segment for segment in segments if segment.split == "test"]
+    if data is not None:
+        store.cache.note_use(fitted.id, (content for s in testable for content in s.contents))
+    refuse_copies(segments)
+    refuse_leaks(fitted.enrolment.segments, testable)
+    raise_faults(faults | store.extract(testable))
+    cells = make_cells(fitted.condition, tests, testable, settings.stream)
+    for cell in cells:
+        require_enrolled(cell, fitted.people)
+    warn_of_untested(segments, tests)
+    for name in tests:
+        splits = [segment.split for segment in segments if segment.condition == name]
+        log.info(
+            "Condition %s: testing %d of %d segments.", name, splits.count("test"), len(splits)
+        )
+    setup = make_setup(fitted.models, fitted.enrolment, settings)
+    with (
+        RESULTS_FOLDER.staged(folder, overwrite) as stage,
+        open_logger(settings, "adapt-test", stage) as logger,
+    ):
+        records = []
+        with (
+            predictions_file(stage) as predictions,
+            progress("Adapting", len(cells) * len(methods)) as advance,
+        ):
+            for cell in cells:
+                runner = CellRunner(cell, setup, fitted.people, store)
+                for method in methods:
+                    runner.run(method, predictions)
+                    advance(1)
+                records.append(runner.tables)
+        tables = write_results(
+            stage, records, settings, store.descriptions, logger, notices=notices
+        )
+    return Results(folder, settings, tables)
+
+
+def _recordings(run: Run, data: StrPath | None) -> list[Recording]:
+    wanted = run.settings.data.people
+    recordings = (
+        run.recordings if data is None else find_recordings(data, Data(run.settings.data.layout))
+    )
+    # The run remembers whom it was limited to, and other data need not show them all.
+    shown = {recording.person for recording in recordings}
+    return select_people(
+        recordings, [p for p in wanted if p in shown or p not in run.people] or wanted
+    )
+
+
+def _test_conditions(
+    run: Run, recordings: Sequence[Recording], test: str | Sequence[str] | None
+) -> list[str]:
+    known = conditions_of(recordings)
+    if test:
+        tests = [
+            clean_name(name, "condition") for name in ([test] if isinstance(test, str) else test)
+        ]
+        check_conditions(tests, known, "--test")
+        return list(dict.fromkeys(tests))
+    testable = conditions_of(recording for recording in recordings if recording.split != "enrol")
+    if run.settings.stream.kind == "continual" or len(testable) == 1:
+        return testable
+    if run.condition not in testable:
+        raise DataError(
+            f"The data has the test conditions {listing(testable) or '(none)'}. Choose with --test."
+        )
+    return [run.condition]
+
+
+def _split(run: Run, segments: list[Segment]) -> list[Segment]:
+    """As in the paper, each condition's first segments are held back. They are not where that
+    would serve no purpose: in a plain set of new clips, or when the run enrolled all it had."""
+    enrolled = {segment.contents for segment in run.enrolment.segments}
+    paths = {segment.recording.path for segment in run.enrolment.segments}
+    with_enrolment = {
+        s.condition
+        for s in segments
+        if s.recording.path in paths or (any(s.contents) and s.contents in enrolled)
+    }
+    everything = run.settings.segments.enrol == "all"
+    return [
+        (
+            replace(s, split="test")
+            if not s.recording.split
+            and s.condition not in with_enrolment
+            and (everything or s.condition == NO_CONDITION)
+            else s
+        )
+        for s in segments
+    ]

@@ -1,0 +1,214 @@
+"""The `benchmark` verb."""
+
+import json
+import shutil
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from avreid._internal.progress import log, progress
+from avreid._internal.storage import value_digest
+from avreid.config import Config, Overrides, Settings, load_settings, override
+from avreid.data.discovery import find_recordings
+from avreid.data.recording import clean_name
+from avreid.data.segments import (
+    Segment,
+    check_conditions,
+    conditions_of,
+    refuse_copies,
+    refuse_leaks,
+)
+from avreid.errors import DataError, RunError
+from avreid.evaluation.benchmark_jobs import CellJob, FitJob, fit_models, run_cell
+from avreid.evaluation.cell import (
+    Cell,
+    check_methods,
+    check_tuned_on,
+    make_cells,
+    predictions_file,
+    require_enrolled,
+    rho_variants,
+    warn_of_untested,
+)
+from avreid.evaluation.open_set import stranger_draws
+from avreid.features.probing import probe_segments, raise_faults
+from avreid.features.store import FeatureStore
+from avreid.models.enrolment import Enrolment
+from avreid.reports.results import Results, write_results
+from avreid.runs.fitting import gather_enrolment
+from avreid.runtime.loggers import open_logger
+from avreid.runtime.outputs import BENCHMARK_FOLDER, UNFINISHED, StrPath, versions, write_provenance
+from avreid.runtime.parallel import open_pool
+from avreid.runtime.registry import ORACLE, check_names, find
+
+# These decide where work is done or reported, and not what comes of it.
+_NO_EFFECT = ("wandb", "cluster", "workers", "cache", "models")
+
+
+def benchmark(
+    data: StrPath,
+    output: StrPath | None = None,
+    *,
+    methods: str | Sequence[str] | None = None,
+    config: Config = None,
+    overrides: Overrides = None,
+    overwrite: bool = False,
+) -> Results:
+    """Every matched cell, and each of `benchmark.sources` against the other conditions.
+
+    If interrupted, the same call resumes from the cells that were finished.
+    """
+    settings = load_settings(config, overrides)
+    settings = override(
+        settings,
+        {"benchmark.methods": check_methods(methods or settings.benchmark.methods, settings)},
+    )
+    check_names(settings)
+    rho_variants(settings)
+    folder = BENCHMARK_FOLDER.choose(output, overwrite)
+    recordings = find_recordings(data, settings.data)
+    check_tuned_on(settings, {recording.person for recording in recordings})
+    store = FeatureStore(settings)
+    segments, faults = probe_segments(recordings, settings)
+    raise_faults(faults | store.extract(segments))
+    enrolments, cells = _plan(segments, store)
+    with _workspace(folder, _fingerprint(segments, store), store, overwrite) as work:
+        jobs = _run_cells(cells, enrolments, store, work)
+        with (
+            BENCHMARK_FOLDER.staged(folder, overwrite=True) as stage,
+            open_logger(settings, "benchmark", stage) as logger,
+        ):
+            with predictions_file(stage) as predictions:
+                for job in jobs:
+                    with job.predictions.open(encoding="utf-8", newline="") as part:
+                        shutil.copyfileobj(part, predictions)
+            records = (json.loads(job.tables.read_bytes()) for job in jobs)
+            tables = write_results(
+                stage, records, settings, store.descriptions, logger, export=True
+            )
+    return Results(folder, settings, tables)
+
+
+def _plan(
+    segments: Sequence[Segment], store: FeatureStore
+) -> tuple[dict[str, Enrolment], list[Cell]]:
+    settings = store.settings
+    refuse_copies(segments)
+    testable = [segment for segment in segments if segment.split == "test"]
+    enrolling, tested = (
+        conditions_of(s for s in segments if s.split == "enrol"),
+        conditions_of(testable),
+    )
+    if not enrolling:
+        raise DataError("No row has split=enrol, so there is nobody to enrol.")
+    sources = [clean_name(name, "condition") for name in settings.benchmark.sources] or enrolling[
+        :1
+    ]
+    if len(conditions_of(segments)) > 1:
+        check_conditions(sources, enrolling, "benchmark.sources")
+    # Without a split column, a condition that leaves nothing to test is a fault, not a choice.
+    wanted = tested if segments[0].recording.split else conditions_of(segments)
+    warn_of_untested(segments, wanted)
+    enrolments, cells = {}, []
+    for enrol in enrolling:
+        if tests := [test for test in wanted or enrolling if test == enrol or enrol in sources]:
+            enrolments[enrol] = gather_enrolment(segments, enrol, store, {})
+            for cell in make_cells(enrol, tests, testable, settings.stream):
+                require_enrolled(cell, enrolments[enrol].people)
+                refuse_leaks(enrolments[enrol].segments, cell.segments)
+                cells.append(cell)
+    return enrolments, cells
+
+
+def _fingerprint(segments: Sequence[Segment], store: FeatureStore) -> str:
+    settings = store.settings
+    used = [("methods", name) for name in settings.benchmark.methods if name != ORACLE]
+    used += [("rho", name) for name in (settings.adapt.rho, *settings.benchmark.adaptive_rhos)]
+    return value_digest(
+        [
+            {key: value for key, value in asdict(settings).items() if key not in _NO_EFFECT},
+            [(str(s.recording.path), s.person, s.condition, s.split) for s in segments],
+            store.fingerprint(segments),
+            versions(),
+            [
+                find(kind, name).package_version
+                for kind, name in (*used, ("fusion", settings.adapt.fusion))
+            ],
+        ]
+    )
+
+
+@contextmanager
+def _workspace(
+    folder: Path, fingerprint: str, store: FeatureStore, overwrite: bool
+) -> Iterator[Path]:
+    """The folder for finished cells. It goes when the results take `folder`'s place."""
+    work = folder / UNFINISHED / fingerprint
+    folder.mkdir(parents=True, exist_ok=True)
+    if not (folder / "versions.json").exists():
+        write_provenance(folder, store.settings, store.descriptions)
+    work.parent.mkdir(exist_ok=True)
+    lock = FileLock(work.parent / ".lock")
+    try:
+        lock.acquire(blocking=False)
+    except Timeout as error:
+        raise RunError(f"Another benchmark is running in {folder}.") from error
+    try:
+        others = [path for path in work.parent.iterdir() if path.is_dir() and path != work]
+        if not overwrite and any(any(path.glob("*.json")) for path in others):
+            raise RunError(
+                f"{folder} holds an unfinished benchmark with other settings or data. "
+                "Finish that one, choose another -o, or add --overwrite."
+            )
+        for path in others:
+            shutil.rmtree(path)
+        work.mkdir(exist_ok=True)
+        yield work
+    finally:
+        lock.release()
+
+
+def _run_cells(
+    cells: Sequence[Cell], enrolments: dict[str, Enrolment], store: FeatureStore, work: Path
+) -> list[CellJob]:
+    """Run the cells that have no result in `work` yet; return a job for every cell."""
+    settings: Settings = store.settings
+    fits, jobs = {}, []
+    for index, (enrol, enrolment) in enumerate(enrolments.items()):
+        share = settings.benchmark.strangers * (
+            settings.identify.method in settings.benchmark.methods
+        )
+        draws = [set(), *stranger_draws(enrolment.people, share, settings.seed)]
+        fits[enrol] = [
+            FitJob(work / f"models-{index}-{n}", enrolment.without(draw), settings)
+            for n, draw in enumerate(draws)
+        ]
+    for index, cell in enumerate(cells):
+        full, *reduced = (fit.folder for fit in fits[cell.enrol])
+        jobs.append(
+            CellJob(
+                cell,
+                full,
+                reduced,
+                settings,
+                work / f"cell-{index}.json",
+                work / f"cell-{index}.csv",
+            )
+        )
+    waiting = [job for job in jobs if not job.tables.exists()]
+    if len(waiting) < len(jobs):
+        log.info("Resuming: %d of %d cells are finished.", len(jobs) - len(waiting), len(jobs))
+    needed = [
+        fit for enrol in dict.fromkeys(job.cell.enrol for job in waiting) for fit in fits[enrol]
+    ]
+    with open_pool(settings) as pool:
+        with progress("Training", len(needed)) as advance:
+            for _ in pool.map(fit_models, needed):
+                advance(1)
+        with progress("Cells", len(waiting)) as advance:
+            for _ in pool.map(run_cell, waiting):
+                advance(1)
+    return jobs

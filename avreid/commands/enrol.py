@@ -1,0 +1,101 @@
+"""The `enrol` verb."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from pathlib import Path
+
+from avreid._internal.progress import log
+from avreid.config import MAX_PEOPLE, Config, Overrides
+from avreid.data.discovery import MEDIA_SUFFIXES, media_files
+from avreid.data.recording import Recording, clean_name
+from avreid.data.segments import Segment
+from avreid.errors import DataError
+from avreid.features.probing import probe_segments
+from avreid.features.protocols import absent
+from avreid.modality import MODALITIES, Modality, each
+from avreid.models.enrolment import Enrolment
+from avreid.runs.people import retrain, saved_states
+from avreid.runs.run import Run, locked, open_run
+from avreid.runtime.outputs import StrPath
+
+
+def enrol(
+    run: StrPath,
+    person: str,
+    media: StrPath | Iterable[StrPath],
+    *,
+    only: Modality | None = None,
+    config: Config = None,
+    overrides: Overrides = None,
+) -> Run:
+    """Add `person`, or more material for them, from every segment of `media`.
+
+    `only="audio"` enrols the voice alone, as for the wearer of the camera.
+    """
+    if only not in (None, *MODALITIES):
+        raise DataError(f"only must be audio or video, not {only}.")
+    name, paths = clean_name(str(person)), media_files(media)
+    if Path(name).suffix.lower() in MEDIA_SUFFIXES:
+        raise DataError(f"{name} looks like a recording. The person's name comes before those.")
+    with locked(run):
+        old = open_run(run, config, overrides, whole_files=True)
+        _check_new_name(name, old)
+        store = old.feature_store()
+        segments, faults = probe_segments(
+            [Recording(path, name, old.condition) for path in paths], old.settings
+        )
+        store.cache.note_use(old.id, (segment.contents.video for segment in segments))
+        features = store.load(segments, faults)
+        added = _restricted(Enrolment(segments, features), only)
+        added.require_usable(only)
+        added = _not_yet_enrolled(added, old.enrolment)
+        log.info(
+            "Enrolling %s from %d new segments: %d with speech, %d with someone in view.",
+            *(name, len(added.segments), *(int((added.counts(m) > 0).sum()) for m in MODALITIES)),
+        )
+        digests = {*old.digests.get(name, ()), *(segment.contents.video for segment in segments)}
+        changed = replace(
+            old, enrolment=old.enrolment + added, digests=old.digests | {name: sorted(digests)}
+        )
+        return retrain(changed, saved_states(old)) if added.segments else old
+
+
+def _check_new_name(name: str, run: Run) -> None:
+    if twin := next((p for p in run.people if p != name and p.casefold() == name.casefold()), None):
+        raise DataError(
+            f"{twin} is enrolled already. Spell the name that way, or choose one that differs by"
+            " more than case."
+        )
+    if name not in run.people and len(run.people) >= MAX_PEOPLE:
+        raise DataError(f"This run has reached the limit of {MAX_PEOPLE:,} people.")
+
+
+def _restricted(enrolment: Enrolment, only: Modality | None) -> Enrolment:
+    def restrict(segment: Segment) -> Segment:
+        contents = each(lambda m: segment.contents.of(m) if only in (None, m) else "")
+        return replace(segment, split="enrol", contents=contents)
+
+    nothing = [absent()] * len(enrolment.segments)
+    features = each(lambda m: enrolment.features.of(m) if only in (None, m) else nothing)
+    return Enrolment(list(map(restrict, enrolment.segments)), features)
+
+
+def _not_yet_enrolled(added: Enrolment, existing: Enrolment) -> Enrolment:
+    """Leave out what the person has already; refuse what somebody else has."""
+
+    def keys(segment: Segment) -> list[tuple[str, str, float, float]]:
+        return [
+            (m, segment.contents.of(m), segment.start, segment.end)
+            for m in MODALITIES
+            if segment.contents.of(m)
+        ]
+
+    owners = {key: segment.person for segment in existing.segments for key in keys(segment)}
+    fresh = []
+    for index, segment in enumerate(added.segments):
+        if others := {owners.get(key, segment.person) for key in keys(segment)} - {segment.person}:
+            raise DataError(f"{segment} is already enrolled as {others.pop()}.")
+        if any(key not in owners for key in keys(segment)):
+            fresh.append(index)
+            owners |= dict.fromkeys(keys(segment), segment.person)
+    return added.select(fresh)

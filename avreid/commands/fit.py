@@ -1,0 +1,90 @@
+"""The `fit` verb."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from avreid._internal.progress import log
+from avreid.config import Config, Overrides, Settings, load_settings
+from avreid.data.discovery import find_recordings, natural_order
+from avreid.data.recording import clean_name
+from avreid.data.segments import (
+    Segment,
+    conditions_of,
+    enrolment_condition,
+    refuse_leaks,
+)
+from avreid.errors import listing
+from avreid.features.probing import probe_segments
+from avreid.features.store import FeatureStore
+from avreid.modality import MODALITIES
+from avreid.models.enrolment import Enrolment, require_two_people
+from avreid.runs.fitting import gather_enrolment, train_run
+from avreid.runs.run import Run
+from avreid.runtime.loggers import open_logger
+from avreid.runtime.outputs import RUN_FOLDER, StrPath, write_provenance
+from avreid.runtime.registry import check_names
+
+
+def fit(
+    data: StrPath,
+    output: StrPath | None = None,
+    *,
+    enrol: str | None = None,
+    config: Config = None,
+    overrides: Overrides = None,
+    overwrite: bool = False,
+) -> Run:
+    """Enrol the people of `data` from condition `enrol`, and write the run folder `output`."""
+    settings = load_settings(config, overrides)
+    check_names(settings)
+    folder = RUN_FOLDER.choose(output, overwrite)
+    recordings = find_recordings(data, settings.data)
+    condition = enrolment_condition(recordings, enrol and clean_name(enrol, "condition"))
+    require_two_people(
+        sorted({r.person for r in recordings if r.condition == condition and r.split != "test"}),
+        condition,
+    )
+    store = FeatureStore(settings)
+    segments, faults = probe_segments(recordings, settings)
+    enrolment = gather_enrolment(segments, condition, store, faults)
+    refuse_leaks(enrolment.segments, (s for s in segments if s.recording.split == "test"))
+    _describe(segments, enrolment, condition, settings)
+    with (
+        RUN_FOLDER.staged(folder, overwrite) as stage,
+        open_logger(settings, "fit", stage) as logger,
+    ):
+        run = train_run(folder, settings, enrolment, store, recordings, segments, logger)
+        write_provenance(stage, settings, store.descriptions)
+        run.commit(stage)
+    return run
+
+
+def _describe(
+    segments: Sequence[Segment], enrolment: Enrolment, condition: str, settings: Settings
+) -> None:
+    people = sorted({segment.person for segment in segments}, key=natural_order)
+    log.info("Found %d people: %s.", len(people), listing(people, 20))
+    all_tested = settings.segments.enrol == "all" and not segments[0].recording.split
+    counts = Counter(
+        (s.condition, "test" if all_tested and s.condition != condition else s.split)
+        for s in segments
+    )
+    for name in conditions_of(segments):
+        first = "enrol" if name == condition else "are held back"
+        log.info(
+            "Condition %s: %d segments %s, %d are left to test.",
+            name,
+            counts[name, "enrol"],
+            first,
+            counts[name, "test"],
+        )
+    if left_out := [person for person in people if person not in enrolment.people]:
+        log.warning(
+            "Not enrolled, for want of enrolment segments in %s: %s.", condition, listing(left_out)
+        )
+    for modality, evidence in zip(MODALITIES, ("speech", "someone in view"), strict=True):
+        share = 100 * (enrolment.counts(modality) > 0).float().mean().item()
+        log.info("%.0f%% of the enrolment segments have %s.", share, evidence)
+        have = enrolment.people_with(modality)
+        if lacking := [person for person in enrolment.people if person not in have]:
+            log.warning("No %s is enrolled for %s.", modality, listing(lacking))

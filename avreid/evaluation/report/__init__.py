@@ -1,1 +1,0 @@
-"""The tables, charts and page that present an evaluation."""

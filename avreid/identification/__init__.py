@@ -1,1 +1,0 @@
-"""Using a run on unlabelled footage: timelines, saved states, enrolling and forgetting."""

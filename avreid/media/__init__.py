@@ -1,0 +1,1 @@
+"""Decoding and encoding. The only user of PyAV."""

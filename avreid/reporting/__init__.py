@@ -1,1 +1,0 @@
-"""Tables, charts and pages, in which users' text stays text."""

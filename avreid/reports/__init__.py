@@ -1,0 +1,1 @@
+"""Every table, chart and page. Users' text stays text in them."""

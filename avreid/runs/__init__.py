@@ -1,0 +1,1 @@
+"""A run's whole life: its record, migrations, saved states and people."""

@@ -1,0 +1,59 @@
+"""From segments to a trained run."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from avreid.config import Settings
+from avreid.data.recording import Recording
+from avreid.data.segments import (
+    Segment,
+    refuse_double_enrolment,
+)
+from avreid.features.probing import Faults
+from avreid.features.store import FeatureStore
+from avreid.models.enrolment import Enrolment, require_two_people
+from avreid.runs.run import Run
+
+if TYPE_CHECKING:
+    from lightning.pytorch.loggers import Logger
+
+
+def gather_enrolment(
+    segments: Sequence[Segment], condition: str, store: FeatureStore, faults: Faults
+) -> Enrolment:
+    chosen = [s for s in segments if s.condition == condition and s.split == "enrol"]
+    refuse_double_enrolment(chosen)
+    enrolment = Enrolment(chosen, store.load(chosen, faults))
+    require_two_people(enrolment.people, condition)
+    enrolment.require_usable()
+    return enrolment
+
+
+def train_run(
+    folder: Path,
+    settings: Settings,
+    enrolment: Enrolment,
+    store: FeatureStore,
+    recordings: Sequence[Recording] = (),
+    segments: Sequence[Segment] = (),
+    logger: "Logger | None" = None,
+) -> Run:
+    """A run that remembers `recordings` as its data. Nothing is written yet."""
+    # Lightning takes seconds to import, and faults in the data should not wait for it.
+    from avreid.models.training import train_classifiers
+
+    digests: defaultdict[str, set[str]] = defaultdict(set)
+    for segment in segments:
+        digests[segment.person].update(filter(None, segment.contents))
+    return Run(
+        folder=folder,
+        settings=settings,
+        condition=enrolment.segments[0].condition,
+        enrolment=enrolment,
+        models=train_classifiers(enrolment, settings, logger),
+        extractors=store.descriptions,
+        recordings=list(recordings),
+        digests={person: sorted(files) for person, files in digests.items()},
+    )

@@ -1,0 +1,67 @@
+"""The latest segments that were learned from, by person.
+
+A method's own state is tied to one set of people. When that set changes, replaying these
+segments through a fresh method restores what was learned, for any method.
+"""
+
+from collections import deque
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any, Self
+
+import torch
+
+from avreid._internal.tensors import State
+from avreid.features.protocols import Rows
+from avreid.modality import MODALITIES, Pair, each
+
+SEGMENTS_PER_PERSON = 32
+
+
+@dataclass(frozen=True)
+class Entry:
+    step: int
+    # Whom the segment was put down to first, then anyone whom either modality ranked top.
+    people: tuple[str, ...]
+    features: Pair[Rows]
+
+
+class Journal:
+    def __init__(self, entries: Iterable[Entry] = ()) -> None:
+        self._by_person: dict[str, deque[Entry]] = {}
+        for entry in entries:
+            self.add(entry)
+
+    def __iter__(self) -> Iterator[Entry]:
+        """Oldest first."""
+        return iter(
+            sorted(
+                (e for entries in self._by_person.values() for e in entries), key=lambda e: e.step
+            )
+        )
+
+    def add(self, entry: Entry) -> None:
+        self._by_person.setdefault(entry.people[0], deque(maxlen=SEGMENTS_PER_PERSON)).append(entry)
+
+    def without(self, person: str) -> "Journal":
+        return Journal(entry for entry in self if person not in entry.people)
+
+    def pack(self) -> tuple[list[Any], State]:
+        """Plain data and tensors, for a file."""
+        entries = list(self)
+        rows = {
+            f"{i}.{m}": torch.tensor(e.features.of(m))
+            for i, e in enumerate(entries)
+            for m in MODALITIES
+        }
+        return [[entry.step, entry.people] for entry in entries], rows
+
+    @classmethod
+    def unpack(cls, index: list[Any], rows: State) -> Self:
+        def entry(number: int) -> Entry:
+            step, people = index[number]
+            return Entry(
+                step, tuple(people), each(lambda modality: rows[f"{number}.{modality}"].numpy())
+            )
+
+        return cls(map(entry, range(len(index))))

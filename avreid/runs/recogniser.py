@@ -1,0 +1,162 @@
+"""A run as one live stream."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from numpy.typing import ArrayLike
+
+from avreid._internal.progress import log
+from avreid._internal.storage import file_digest, value_digest
+from avreid.adaptation.adapter import Adapter
+from avreid.adaptation.open_set.gate import GatedAdapter
+from avreid.adaptation.protocols import Observation
+from avreid.adaptation.views import make_setup, make_views
+from avreid.errors import DataError, RunError
+from avreid.features.pipelines import AudioPipeline, VideoPipeline
+from avreid.features.protocols import Rows, absent
+from avreid.media.sound import SAMPLE_RATE
+from avreid.modality import MODALITIES, Pair, each
+from avreid.models.enrolment import require_two_people
+from avreid.runs.answer import Answer, make_answer
+from avreid.runs.journal import Entry, Journal
+from avreid.runs.live_input import live_features, live_frames, live_sound
+from avreid.runs.run import Run, current_revision, locked
+from avreid.runs.states import SavedState, read_state, state_path, write_state
+
+
+class Recogniser:
+    """Names people one segment at a time. It changes no file until `save` is called."""
+
+    def __init__(self, run: Run, method: str | None = None, *, fresh: bool = False) -> None:
+        require_two_people(run.people)
+        _warn_of_lone_people(run)
+        self.run = run
+        self.method = method or run.settings.identify.method
+        self.store = run.feature_store()
+        self._setup = make_setup(run.models, run.enrolment, run.settings)
+        adapter = Adapter.build(self.method, self._setup, streams=1)
+        self._gated = GatedAdapter(adapter)
+        settings = run.settings
+        options = {kind: settings.options.get(kind) for kind in ("methods", "rho", "fusion")}
+        versions = getattr(adapter.method, "version", None), self._gated.version
+        self._signature = value_digest(
+            [settings.adapt.rho, settings.adapt.fusion, options, versions]
+        )
+        self._path = state_path(run, self.method)
+        self.reset()
+        self._on_disk = (
+            self._digest_on_disk() if fresh or not self._path.exists() else self._resume()
+        )
+
+    @property
+    def people(self) -> list[str]:
+        return self.run.people
+
+    def predict(
+        self,
+        waveform: ArrayLike | None = None,
+        frames: Iterable[ArrayLike] | None = None,
+        *,
+        sample_rate: int = SAMPLE_RATE,
+        fps: float | None = None,
+    ) -> Answer:
+        """Name the person in one segment, changing nothing.
+
+        `waveform` is (samples,) or (samples, channels); `frames` are RGB uint8 (height, width, 3).
+        Either may be left out.
+        """
+        observation = self._observe(self._features(waveform, frames, sample_rate, fps))
+        return make_answer(self.people, *self._gated.predict(observation), None)
+
+    def step(
+        self,
+        waveform: ArrayLike | None = None,
+        frames: Iterable[ArrayLike] | None = None,
+        *,
+        sample_rate: int = SAMPLE_RATE,
+        fps: float | None = None,
+    ) -> Answer:
+        """As `predict`, then learn from the segment."""
+        return self.step_features(self._features(waveform, frames, sample_rate, fps))
+
+    def step_features(self, features: Sequence[ArrayLike | None]) -> Answer:
+        """As `step`, from (audio, video): each rows (rows, dim), a vector (dim,) or None."""
+        features = live_features(features)
+        step, decision = self._gated.step(self._observe(features))
+        answer = make_answer(self.people, step.prediction, decision, step.pseudo_labels)
+        if any(decision.may_learn) and decision.candidate >= 0:
+            suspects = [
+                self.people[int(decision.candidate)],
+                *(next(iter(top)) for top in answer.top if top),
+            ]
+            self._journal.add(Entry(self.steps, tuple(dict.fromkeys(suspects)), features))
+        self.steps += 1
+        return answer
+
+    def reset(self) -> None:
+        """Go back to the enrolled state. A saved state stays on disk until the next `save`."""
+        self._gated.reset(1)
+        self._journal = Journal()
+        self.steps = 0
+
+    def save(self) -> Path:
+        """Store what has been learned beside the enrolled models, for the next `load`."""
+        state = SavedState(
+            self.method, self.steps, self._journal, self._gated.state_dict(), self._signature
+        )
+        with locked(self.run):
+            if (
+                current_revision(self.run.folder) != self.run.revision
+                or self._digest_on_disk() != self._on_disk
+            ):
+                raise RunError(
+                    f"Another process changed {self.run.folder} after it was loaded, so this state "
+                    "was not saved over that work. Load the run again and repeat these segments."
+                )
+            self.run.tidy(self.run.folder)
+            self._on_disk = write_state(self.run, state)
+        return self._path
+
+    def _resume(self) -> str:
+        saved, digest = read_state(self._path)
+        if saved.signature == self._signature:
+            self._gated.load_state_dict(saved.tensors)
+        else:
+            for entry in saved.journal:
+                self._gated.step(self._observe(entry.features))
+        self._journal, self.steps = saved.journal, saved.steps
+        return digest
+
+    def _digest_on_disk(self) -> str | None:
+        return file_digest(self._path) if self._path.exists() else None
+
+    def _observe(self, features: Pair[Rows]) -> Observation:
+        return make_views(self._setup, each(lambda modality: [features.of(modality)]))
+
+    def _features(
+        self,
+        waveform: ArrayLike | None,
+        frames: Iterable[ArrayLike] | None,
+        sample_rate: int,
+        fps: float | None,
+    ) -> Pair[Rows]:
+        audio, video = self.store.pipelines
+        if not (isinstance(audio, AudioPipeline) and isinstance(video, VideoPipeline)):
+            raise DataError(
+                "This run was fitted on precomputed features. Pass rows to step_features."
+            )
+        return Pair(
+            absent() if waveform is None else audio.rows(live_sound(waveform, sample_rate)),
+            absent() if frames is None else video.rows(live_frames(frames, fps, self.run.settings)),
+        )
+
+
+def _warn_of_lone_people(run: Run) -> None:
+    for modality, trait in zip(MODALITIES, ("voice", "face"), strict=True):
+        people = run.enrolment.people_with(modality)
+        if len(people) == 1 and run.settings.identify.false_alarm < 1:
+            log.warning(
+                "Only %s has a %s enrolled, so nothing shows how others' differ, and it cannot name"
+                " them by itself. Enrol a second person's.",
+                *(*people, trait),
+            )

@@ -1,0 +1,1 @@
+"""What commands run on: the plugin registry, pools, Trainers, loggers and output folders."""

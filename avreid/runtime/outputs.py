@@ -1,0 +1,163 @@
+"""Output folders that appear whole or not at all, and the plain files in them."""
+
+import csv
+import json
+import os
+import platform
+import shutil
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from importlib.metadata import version
+from itertools import count, islice
+from pathlib import Path
+from typing import Any
+
+from avreid._internal.storage import open_text, partial_path, user_path
+from avreid.config import Settings, dump_settings
+from avreid.errors import RunError, listing
+
+StrPath = str | os.PathLike[str]
+
+# Where a benchmark keeps its finished cells until all are done.
+UNFINISHED = "unfinished"
+
+_WRITTEN = ".written"
+_LIBRARIES = ("avreid", "torch", "torchaudio", "lightning", "av", "onnxruntime", "numpy")
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+
+
+@dataclass(frozen=True)
+class FolderKind:
+    """What one command writes: its default name, and patterns for the files that it may hold.
+
+    A `*` also matches `/`. The first pattern is always there once the command has finished.
+    """
+
+    default: str
+    own: tuple[str, ...]
+    # Where a pattern could also match a user's file, the folder keeps a list of its own instead.
+    listed: bool = False
+
+    def choose(self, output: StrPath | None, overwrite: bool) -> Path:
+        """The folder to write, checked before any slow work."""
+        if output is None:
+            names = (self.default if n == 1 else f"{self.default}-{n}" for n in count(1))
+            free = (
+                path
+                for path in map(Path, names)
+                if overwrite or not path.exists() or (path / UNFINISHED).exists()
+            )
+            output = next(free)
+        folder = user_path(output).resolve()
+        self.check(folder, overwrite)
+        return folder
+
+    def finished(self, folder: Path) -> bool:
+        """Whether `folder` holds results, rather than nothing or an interrupted benchmark."""
+        return (folder / self.own[0]).exists()
+
+    def check(self, folder: Path, overwrite: bool) -> None:
+        if not folder.exists():
+            return
+        if not folder.is_dir():
+            raise RunError(f"{folder} is a file. Give a folder with -o.")
+        held = [entry for entry in folder.iterdir() if entry.name != ".DS_Store"]
+        foreign = sorted(islice(self._foreign_files(folder), 3))
+        if foreign or (held and not (folder / "versions.json").exists()):
+            raise RunError(
+                f"{folder} holds files that this command did not write"
+                f" ({listing(foreign or (entry.name for entry in held), 3)}). Choose another"
+                " with -o."
+            )
+        if self.finished(folder) and not overwrite:
+            raise RunError(
+                f"{folder} already holds results. Choose another -o, or add --overwrite."
+            )
+
+    @property
+    def patterns(self) -> tuple[str, ...]:
+        hidden = ".lock", ".*.partial", ".*.partial/*", ".DS_Store", "*/.DS_Store", _WRITTEN
+        return (*self.own, "settings.yaml", "versions.json", "wandb/*", *hidden)
+
+    def _foreign_files(self, folder: Path) -> Iterator[str]:
+        record = folder / _WRITTEN
+        written = set(record.read_bytes().split(b"\0")) if record.is_file() else set()
+        for name in _files(folder):
+            if os.fsencode(name) not in written and not any(
+                fnmatchcase(name, own) for own in self.patterns
+            ):
+                yield name
+
+    @contextmanager
+    def staged(self, folder: Path, overwrite: bool) -> Iterator[Path]:
+        """A hidden folder that takes the place of `folder` once the block has succeeded."""
+        stage, old = partial_path(folder), partial_path(folder)
+        stage.mkdir(parents=True)
+        try:
+            yield stage
+            if self.listed:
+                (stage / _WRITTEN).write_bytes(b"\0".join(map(os.fsencode, _files(stage))))
+            self.check(folder, overwrite)
+            if folder.exists() and not any(folder.iterdir()):
+                # It may be a mount point, or a shell's working folder: keep the folder itself.
+                for entry in stage.iterdir():
+                    shutil.move(entry, folder)
+                return
+            if folder.exists():
+                folder.rename(old)
+            stage.rename(folder)
+        finally:
+            if old.exists() and not folder.exists():
+                old.rename(folder)
+            shutil.rmtree(stage, ignore_errors=True)
+            shutil.rmtree(old, ignore_errors=True)
+
+
+def _files(folder: Path) -> Iterator[str]:
+    paths = (path for path in folder.rglob("*") if path.is_symlink() or not path.is_dir())
+    return (path.relative_to(folder).as_posix() for path in paths)
+
+
+RUN_FOLDER = FolderKind("run", ("run.json", "models-*.safetensors", "adapted-*.safetensors"))
+_TABLES = ("results", "predictions", "summary", "people", "curves", "confusions", "retest")
+RESULTS_FOLDER = FolderKind("out", ("report.html", *(f"{name}.csv" for name in _TABLES)))
+BENCHMARK_FOLDER = FolderKind("benchmark", (*RESULTS_FOLDER.own, f"{UNFINISHED}/*"), listed=True)
+TIMELINE_FOLDER = FolderKind("timeline", ("timeline.csv",), listed=True)
+DEMO_FOLDER = FolderKind(
+    "demo",
+    (
+        *("synthetic-data/manifest.csv", "synthetic-data/*/synthetic-*.mp4"),
+        *(
+            f"{kind.default}/{own}"
+            for kind in (RUN_FOLDER, RESULTS_FOLDER)
+            for own in kind.patterns
+        ),
+    ),
+)
+
+
+def versions() -> dict[str, str]:
+    return {"python": platform.python_version()} | {name: version(name) for name in _LIBRARIES}
+
+
+def write_provenance(folder: Path, settings: Settings, extractors: dict[str, Any]) -> None:
+    """The resolved settings, and the versions and model hashes that they ran with."""
+    (folder / "settings.yaml").write_text(dump_settings(settings), encoding="utf-8")
+    record = versions() | {"extractors": extractors}
+    (folder / "versions.json").write_text(json.dumps(record, indent=1), encoding="utf-8")
+
+
+def spreadsheet_text(cell: Any) -> Any:
+    """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+    return f"'{cell}" if isinstance(cell, str) and cell.startswith(_FORMULA_STARTS) else cell
+
+
+@contextmanager
+def csv_rows(path: Path, columns: Sequence[str]) -> Iterator[Callable[[Iterable[Any]], None]]:
+    """Write a CSV file row by row, through the function that this yields."""
+    with open_text(path) as file:
+        writer = csv.writer(file, lineterminator="\n")
+        writer.writerow(columns)
+        yield lambda row: writer.writerow(map(spreadsheet_text, row))

@@ -1,20 +1,19 @@
 """Layers of settings merged onto the schema."""
 
 import os
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict
 from os import PathLike
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 import yaml
-from omegaconf import OmegaConf
-from omegaconf.errors import OmegaConfBaseException
+from pydantic import ValidationError
 
 from avreid._internal.storage import user_path
-from avreid.config.checks import check_settings
-from avreid.config.parsing import combine, nested, parse_word, read_yaml
-from avreid.config.schema import Settings
+from avreid.config.parsing import merge, nested, parse_word, read_yaml
+from avreid.config.schema import PLUGIN_KINDS, Settings
 from avreid.errors import SettingsError, choices, listing
 
 Source = str | PathLike[str]
@@ -24,6 +23,8 @@ Overrides = Sequence[str] | Mapping[str, Any] | None
 PRESETS = Path(__file__).parent / "presets"
 # These send data somewhere or describe one machine, so a run folder has no say in them.
 NOT_INHERITED = ("wandb", "cluster", "device", "workers")
+# Where pydantic would quote a pattern, or half of a union.
+_RULES = {"segments.enrol": "be a count above 0, or all", "device": "be cpu, cuda, cuda:N or mps"}
 
 
 def load_settings(
@@ -84,35 +85,34 @@ def _anchor_paths(layer: dict[str, Any], section: str = "") -> dict[str, Any]:
 
 def _merge(base: Settings, layers: Iterable[dict[str, Any]]) -> Settings:
     values = asdict(base)
+    sections = {key for key, value in values.items() if isinstance(value, dict)}
     for layer in layers:
-        values = combine(values, _fit_to(asdict(Settings()), layer, ""))
+        for key in sections & layer.keys():
+            if not isinstance(layer[key], dict | None):
+                raise SettingsError(f"{key} is a section, not a value. Set {key}.KEY=VALUE.")
+        values = merge(values, {k: v for k, v in layer.items() if v or k not in sections})
     try:
-        merged = OmegaConf.merge(OmegaConf.structured(Settings), values)
-        settings = cast(Settings, OmegaConf.to_object(merged))
-    except OmegaConfBaseException as error:
-        cause = str(error).splitlines()[0]
-        raise SettingsError(f"Bad value for {error.full_key}: {cause}") from error
-    if str(settings.segments.enrol).isdecimal():
-        settings.segments.enrol = int(settings.segments.enrol)
-    check_settings(settings)
+        settings = Settings(**values)
+    except ValidationError as error:
+        raise SettingsError(_explain(error.errors()[0])) from error
+    for kind in settings.options.keys() - PLUGIN_KINDS:
+        raise SettingsError(f"Unknown setting options.{kind}. {choices(kind, PLUGIN_KINDS)}")
     return settings
 
 
-def _fit_to(defaults: dict[str, Any], layer: dict[str, Any], prefix: str) -> dict[str, Any]:
-    """Refuse unknown keys, and take `a,b` for a list."""
-    fitted = {}
-    for key, value in layer.items():
-        if key not in defaults:
-            known = [prefix + name for name in defaults]
-            raise SettingsError(f"Unknown setting {prefix}{key}. {choices(prefix + key, known)}")
-        default = defaults[key]
-        if isinstance(default, dict):
-            if not isinstance(value, dict | None):
-                raise SettingsError(f"{key} is a section, not a value. Set {key}.KEY=VALUE.")
-            value = _fit_to(default, value or {}, f"{key}.") if default else value or {}
-        elif isinstance(value, dict) or (isinstance(value, list) and not isinstance(default, list)):
-            raise SettingsError(f"{prefix}{key} takes a single value; got {value}.")
-        elif isinstance(default, list) and not isinstance(value, list):
-            value = [] if value is None else [item.strip() for item in str(value).split(",")]
-        fitted[key] = value
-    return fitted
+def _explain(fault: Mapping[str, Any]) -> str:
+    """One of pydantic's errors, in the words of the command line."""
+    *section, _ = path = fault["loc"][:2]
+    key, given = ".".join(map(str, path)), fault["input"]
+    if fault["type"] == "unexpected_keyword_argument":
+        known = asdict(getattr(Settings(), section[0]) if section else Settings())
+        return f"Unknown setting {key}. {choices(key, ('.'.join([*section, k]) for k in known))}"
+    if path[0] == "options":
+        return f"Write a plugin's setting as {key}.PLUGIN.KEY=VALUE."
+    if isinstance(given, dict):
+        return f"{key} takes a single value; got {given}."
+    if fault["type"] == "literal_error":
+        known_values = re.findall("'(.*?)'", fault["ctx"]["expected"])
+        return f"{key} cannot be {given}. {choices(str(given), known_values)}"
+    rule = _RULES.get(key) or re.sub(r"^\w+ should| after validation.*", "", fault["msg"]).strip()
+    return f"{key} must {rule}; got {given}."

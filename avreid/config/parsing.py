@@ -5,7 +5,7 @@ Values stay text until the schema gives them a type, so `007` and `no` survive a
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import yaml
 
@@ -43,12 +43,13 @@ def nested(value: Any, key: str = "", depth: int = 0) -> Any:
     if depth > MAX_DEPTH:
         raise SettingsError(f"Settings nest at most {MAX_DEPTH} deep; {key[:80]} is deeper.")
     if isinstance(value, Mapping):
-        result: dict[str, Any] = {}
+        parts = []
         for name, item in value.items():
             head, dot, rest = str(name).partition(".")
             inner = nested({rest: item} if dot else item, f"{key}.{head}".lstrip("."), depth + 1)
-            result = combine(result, {head: inner})
-        return result
+            parts.append({head: inner})
+        flat = {head: inner for part in parts for head, inner in part.items()}
+        return flat if len(flat) == len(parts) else merge(*parts)
     if hasattr(value, "tolist"):  # NumPy's numbers and arrays, as a sweep makes them.
         return nested(value.tolist(), key, depth + 1)
     if isinstance(value, list | tuple):
@@ -61,13 +62,15 @@ def nested(value: Any, key: str = "", depth: int = 0) -> Any:
     return value
 
 
-def combine(first: dict[str, Any], second: dict[str, Any]) -> dict[str, Any]:
-    """Merge nested dictionaries; `second` wins."""
-    merged = dict(first)
-    for key, value in second.items():
-        both = isinstance(value, dict) and isinstance(first.get(key), dict)
-        merged[key] = combine(first[key], value) if both else value
-    return merged
+def merge(*layers: dict[str, Any]) -> dict[str, Any]:
+    """Nested dictionaries as one; the last wins."""
+    from omegaconf import OmegaConf  # `--help` need not wait for it.
+
+    try:
+        return cast(dict[str, Any], OmegaConf.to_container(OmegaConf.merge({}, *layers)))
+    except (TypeError, ValueError) as error:
+        cause = str(error).splitlines()[0]
+        raise SettingsError(f"Cannot use the settings {layers[-1]!s:.200}: {cause}.") from error
 
 
 def _parse(text: str, origin: str) -> Any:

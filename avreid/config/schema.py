@@ -1,151 +1,165 @@
-"""Every setting, with its default. docs/settings.md explains them."""
+"""Every setting, with its default and its limits. docs/settings.md explains them."""
 
-from dataclasses import dataclass, field
-from typing import Any
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, ConfigDict, Field, PositiveInt
+from pydantic.dataclasses import dataclass
+
+from avreid.errors import SettingsError
 
 MAX_PEOPLE = 10_000
+MAX_STEPS = 20_000_000
 PLUGIN_KINDS = ("audio_features", "video_features", "detectors", "rho", "fusion", "methods")
-STREAM_KINDS = ("shuffled", "bursty", "recorded", "skewed", "continual", "long")
+
+# Built on first use, so that `--help` does not wait for the validators.
+_SECTION = ConfigDict(extra="forbid", coerce_numbers_to_str=True, defer_build=True)
 
 
-def between(default: Any, low: float, high: float) -> Any:
-    """A number, or a list of numbers, that must lie in [low, high]."""
-    return field(
-        default_factory=lambda: default.copy() if isinstance(default, list) else default,
-        metadata={"between": (low, high)},
-    )
+def _as_list(value: Any) -> Any:
+    """Take `a,b` for a list, and null for an empty one."""
+    if isinstance(value, str | int | float):
+        return [item.strip() for item in str(value).split(",")]
+    return [] if value is None else value
 
 
-def one_of(default: str | None, *others: str) -> Any:
-    return field(default=default, metadata={"one_of": (default, *others)})
+Commas = BeforeValidator(_as_list)
+Names = Annotated[list[str], Commas]
+Share = Annotated[float, Field(ge=0, le=1)]
+Layers = Annotated[
+    list[Annotated[int, Field(ge=1, le=8192)]], Field(min_length=1, max_length=16), Commas
+]
 
 
-def names(*default: str) -> Any:
-    return field(default_factory=lambda: list(default))
-
-
-@dataclass
+@dataclass(config=_SECTION)
 class Data:
     layout: str | None = None
-    people: list[str] = names()
+    people: Names = Field(default=[])
 
 
-@dataclass
+@dataclass(config=_SECTION)
 class Segments:
-    seconds: float = between(5.0, 0.1, 600)
-    skip_start: float = between(0.0, 0, 1e6)
-    skip_end: float = between(0.0, 0, 1e6)
-    enrol: int | str = 3
+    seconds: float = Field(default=5.0, ge=0.1, le=600)
+    skip_start: float = Field(default=0.0, ge=0, le=1e6)
+    skip_end: float = Field(default=0.0, ge=0, le=1e6)
+    enrol: PositiveInt | Literal["all"] = 3
 
 
-@dataclass
+@dataclass(config=_SECTION)
 class Audio:
     features: str = "ivector"
 
 
-@dataclass
+@dataclass(config=_SECTION)
 class Video:
     features: str = "histogram"
     detector: str = "opencv"
-    fps: float = between(2.5, 0.01, 240)
-    carry: float = between(1.0, 0, 600)
+    fps: float = Field(default=2.5, ge=0.01, le=240)
+    carry: float = Field(default=1.0, ge=0, le=600)
     average: bool = False
 
 
-@dataclass
+@dataclass(config=_SECTION)
 class Train:
-    audio_layers: list[int] = between([2048, 1024], 1, 8192)
-    video_layers: list[int] = between([2048, 1024, 1024, 512, 512], 1, 8192)
-    epochs: int = between(15, 1, 10_000)
-    batch: int = between(32, 1, 65_536)
-    rate: float = between(0.1, 1e-9, 10)
-    decay: float = between(0.9, 0.01, 1)
-    l2: float = between(1e-4, 0, 0.1)
-    clip: float = between(2.0, 0, 1e6)
+    audio_layers: Layers = Field(default=[2048, 1024])
+    video_layers: Layers = Field(default=[2048, 1024, 1024, 512, 512])
+    epochs: int = Field(default=15, ge=1, le=10_000)
+    batch: int = Field(default=32, ge=1, le=65_536)
+    rate: float = Field(default=0.1, ge=1e-9, le=10)
+    decay: float = Field(default=0.9, ge=0.01, le=1)
+    l2: float = Field(default=1e-4, ge=0, le=0.1)
+    clip: float = Field(default=2.0, ge=0, le=1e6)
 
 
-@dataclass
+@dataclass(config=_SECTION)
 class Adapt:
-    methods: list[str] = names("base", "kld", "memory")
-    rate: float = between(0.001, 0, 1)
+    methods: Names = Field(default=["base", "kld", "memory"])
+    rate: Share = 0.001
     rho: str = "paper"
     fusion: str = "variance"
 
 
-@dataclass
+@dataclass(config=_SECTION)
 class Stream:
-    kind: str = one_of(*STREAM_KINDS)
-    orders: int = between(20, 1, 10_000)
-    length: int = between(2000, 1, 1_000_000)
-    dominance: float = between(0.5, 0.01, 0.99)
-    missing_audio: float = between(0.0, 0, 1)
-    missing_video: float = between(0.0, 0, 1)
-    lose: str | None = one_of(None, "audio", "video")
-    wrong_voice: float = between(0.0, 0, 1)
+    kind: Literal["shuffled", "bursty", "recorded", "skewed", "continual", "long"] = "shuffled"
+    orders: int = Field(default=20, ge=1, le=10_000)
+    length: int = Field(default=2000, ge=1, le=1_000_000)
+    dominance: float = Field(default=0.5, ge=0.01, le=0.99)
+    missing_audio: Share = 0.0
+    missing_video: Share = 0.0
+    lose: Literal["audio", "video"] | None = None
+    wrong_voice: Share = 0.0
+
+    def __post_init__(self) -> None:
+        if self.kind == "long" and self.length * self.orders > MAX_STEPS:
+            raise SettingsError(
+                f"stream.length times stream.orders is over the limit of {MAX_STEPS:,}."
+            )
 
 
-@dataclass
+@dataclass(config=_SECTION)
 class Benchmark:
-    sources: list[str] = names()
-    methods: list[str] = names(
-        *("base", "intra", "cross", "kld", "memory"),
-        *("prototype", "tent", "eata", "t3a", "t3a-cross", "mm-tta", "oracle"),
+    sources: Names = Field(default=[])
+    methods: Names = Field(
+        default=[
+            *("base", "intra", "cross", "kld", "memory"),
+            *("prototype", "tent", "eata", "t3a", "t3a-cross", "mm-tta", "oracle"),
+        ]
     )
-    constant_rhos: list[float] = between([0.0, 0.2, 0.4, 0.6, 0.8, 1.0], 0, 1)
-    adaptive_rhos: list[str] = names("paper", "slides", "agreement")
-    strangers: float = between(0.3, 0, 0.9)
-    tuned_on: list[str] = names()
+    constant_rhos: Annotated[list[Share], Commas] = Field(default=[0.0, 0.2, 0.4, 0.6, 0.8, 1.0])
+    adaptive_rhos: Names = Field(default=["paper", "slides", "agreement"])
+    strangers: float = Field(default=0.3, ge=0, le=0.9)
+    tuned_on: Names = Field(default=[])
 
 
-@dataclass
+@dataclass(config=_SECTION)
 class Identify:
     method: str = "memory"
-    false_alarm: float = between(0.03, 1e-6, 1)
+    false_alarm: float = Field(default=0.03, ge=1e-6, le=1)
 
 
-@dataclass
+@dataclass(config=_SECTION)
 class Extractor:
-    gaussians: int = between(32, 1, 4096)
-    dimensions: int = between(200, 1, 2048)
-    epochs: int = between(12, 1, 10_000)
-    augment: int = between(2, 0, 100)
-    devices: int = between(1, 1, 1024)
+    gaussians: int = Field(default=32, ge=1, le=4096)
+    dimensions: int = Field(default=200, ge=1, le=2048)
+    epochs: int = Field(default=12, ge=1, le=10_000)
+    augment: int = Field(default=2, ge=0, le=100)
+    devices: int = Field(default=1, ge=1, le=1024)
     strategy: str = "auto"
 
 
-@dataclass
+@dataclass(config=_SECTION)
 class Wandb:
-    mode: str = one_of("disabled", "offline", "online")
+    mode: Literal["disabled", "offline", "online"] = "disabled"
     project: str = "avreid"
     entity: str | None = None
     share_names: bool = False
 
 
-@dataclass
+@dataclass(config=_SECTION)
 class Folder:
     dir: str | None = None
 
 
-@dataclass
+@dataclass(config=_SECTION)
 class Settings:
-    data: Data = field(default_factory=Data)
-    segments: Segments = field(default_factory=Segments)
-    audio: Audio = field(default_factory=Audio)
-    video: Video = field(default_factory=Video)
-    train: Train = field(default_factory=Train)
-    adapt: Adapt = field(default_factory=Adapt)
-    stream: Stream = field(default_factory=Stream)
-    benchmark: Benchmark = field(default_factory=Benchmark)
-    identify: Identify = field(default_factory=Identify)
-    extractor: Extractor = field(default_factory=Extractor)
+    data: Data = Field(default_factory=Data)
+    segments: Segments = Field(default_factory=Segments)
+    audio: Audio = Field(default_factory=Audio)
+    video: Video = Field(default_factory=Video)
+    train: Train = Field(default_factory=Train)
+    adapt: Adapt = Field(default_factory=Adapt)
+    stream: Stream = Field(default_factory=Stream)
+    benchmark: Benchmark = Field(default_factory=Benchmark)
+    identify: Identify = Field(default_factory=Identify)
+    extractor: Extractor = Field(default_factory=Extractor)
     # options.<kind>.<plugin>.<keyword>; the plugin's signature gives the types.
-    options: dict[str, Any] = field(default_factory=dict)
-    wandb: Wandb = field(default_factory=Wandb)
-    models: Folder = field(default_factory=Folder)
-    cache: Folder = field(default_factory=Folder)
-    seed: int = between(0, 0, 2**32 - 1)
-    device: str = "cpu"
-    workers: int = between(0, 0, 4096)
+    options: dict[str, dict[str, dict[str, Any]]] = Field(default={})
+    wandb: Wandb = Field(default_factory=Wandb)
+    models: Folder = Field(default_factory=Folder)
+    cache: Folder = Field(default_factory=Folder)
+    seed: int = Field(default=0, ge=0, le=2**32 - 1)
+    device: str = Field(default="cpu", pattern=r"^(cpu|mps|cuda(:\d+)?)$")
+    workers: int = Field(default=0, ge=0, le=4096)
     cluster: str | None = None
 
     def options_of(self, kind: str, name: str) -> dict[str, Any]:

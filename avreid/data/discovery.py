@@ -21,6 +21,7 @@ MEDIA_SUFFIXES = frozenset(
         *("m2ts", "ts", "wmv", "asf", "ogv", "mxf", "dv"),
         *("wav", "flac", "mp3", "m4a", "aac", "opus", "ogg", "oga", "wma", "aif", "aiff"),
         *("mka", "caf", "amr", "ac3", "sph"),
+        *("jpg", "jpeg", "jfif", "png", "webp", "heic", "heif", "avif", "tif", "tiff", "bmp"),
     )
 )
 PERSON_FOLDERS = "{person}/**"

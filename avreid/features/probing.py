@@ -13,6 +13,7 @@ from avreid.errors import DataError, MediaError
 from avreid.features.cache import Cache
 from avreid.features.pipelines import is_precomputed
 from avreid.features.precomputed import load_features
+from avreid.media.photos import PHOTO_SECONDS, is_photo
 from avreid.modality import MODALITIES, Modality, each
 
 _MOST_FAULTS_SHOWN = 50
@@ -25,8 +26,9 @@ Faults = dict[Path, str]
 @dataclass(frozen=True, slots=True)
 class _Facts:
     digest: str
-    # None for features without times, which cannot be cut.
+    # None for photos, and for features without times: they cannot be cut.
     duration: float | None
+    photo: bool = False
 
 
 def source_file(recording: Recording, modality: Modality, settings: Settings) -> Path | None:
@@ -76,11 +78,11 @@ def _measure(files: Mapping[Path, bool], cache: Cache) -> tuple[dict[Path, _Fact
     def measure(path: Path) -> None:
         try:
             digest = cache.digest(path)
-            facts[path] = (
-                _features_facts(path, digest)
-                if files[path]
-                else _Facts(digest, cache.duration(path, digest))
-            )
+            if files[path]:
+                facts[path] = _features_facts(path, digest)
+            else:
+                duration, photo = cache.duration(path, digest), is_photo(path)
+                facts[path] = _Facts(digest, None if photo else duration, photo)
         except MediaError as error:
             faults[path] = str(error)
 
@@ -111,10 +113,12 @@ def _cut_recording(
     if durations:
         own = facts[recording.path].duration if recording.path in sources else None
         span = usable_span(recording, own or max(durations), settings.segments)
+    elif any(fact.photo for fact in known):
+        span = 0.0, PHOTO_SECONDS
     else:
         start = recording.start or 0.0
         span = start, recording.end or start + settings.segments.seconds
-    # Features without times describe the whole row. Cutting it would put them on both sides.
+    # What has no times describes the whole row. Cutting the row would both enrol and test it.
     whole = not known or len(durations) < len(known)
     spans = [span] if whole else cut(*span, settings.segments.seconds, keep_tail=keep_tail)
     return [Segment(recording, start, end, contents) for start, end in spans]

@@ -9,6 +9,7 @@ from av.container import InputContainer
 from av.stream import Disposition, Stream
 
 from avreid.errors import MediaError
+from avreid.media.photos import PHOTO_SECONDS, is_photo, photo_size
 
 MAX_PIXELS = 8192 * 8192
 MAX_SECONDS = 14 * 24 * 3600
@@ -72,6 +73,9 @@ def check_frame_size(path: Path, width: int, height: int) -> None:
 
 def measure_duration(path: Path) -> float:
     """Seconds up to the last packet's end. Headers may lack the length, or overstate it."""
+    if is_photo(path):
+        check_frame_size(path, *photo_size(path))
+        return PHOTO_SECONDS
     with open_media(path) as container:
         video, audio = video_stream(container), audio_stream(container)
         streams: list[Stream] = [stream for stream in (video, audio) if stream]

@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from avreid.errors import MediaError
 from avreid.media.container import check_frame_size, open_media, origin, video_stream
+from avreid.media.photos import is_photo, read_photo
 
 Image = NDArray[np.uint8]
 
@@ -46,8 +47,11 @@ def sample_times(start: float, end: float, fps: float) -> list[float]:
 def read_frames(path: Path, times: Sequence[float]) -> Iterator[Frame | None]:
     """The frame on screen at each of the sorted `times`; None before the first and after the last.
 
-    A frame that stays on screen is yielded again as the same object.
+    A frame that stays on screen is yielded again as the same object. A photo is always on screen.
     """
+    if is_photo(path):
+        yield from [Frame(read_photo(path), 0.0)] * len(times)
+        return
     with open_media(path) as container:
         stream = video_stream(container)
         served = 0

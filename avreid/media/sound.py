@@ -10,6 +10,7 @@ from av.container import InputContainer
 from numpy.typing import NDArray
 
 from avreid.media.container import audio_stream, open_media, origin
+from avreid.media.photos import is_photo
 
 SAMPLE_RATE = 16_000
 Samples = NDArray[np.float32]
@@ -24,8 +25,13 @@ _BLOCKS = 32
 def read_sound(path: Path, spans: Sequence[Span]) -> Iterator[Samples]:
     """A waveform (samples,) for each span. Spans are sorted by start and may overlap.
 
-    Where the track has not begun or has ended, the waveform is silent.
+    Where the track has not begun or has ended, the waveform is silent. So is a photo's.
     """
+    if is_photo(path):
+        yield from (
+            np.zeros(round((end - start) * SAMPLE_RATE), np.float32) for start, end in spans
+        )
+        return
     with open_media(path) as container:
         blocks = _blocks(container)
         held: deque[tuple[int, Samples]] = deque()

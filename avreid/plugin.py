@@ -17,6 +17,7 @@ from avreid.adaptation.protocols import (
 )
 from avreid.adaptation.protocols import PseudoLabel as Lesson
 from avreid.errors import ModelError, SettingsError
+from avreid.features.calibration import Calibration
 from avreid.features.protocols import (
     AudioExtractor,
     Box,
@@ -38,6 +39,7 @@ __all__ = [
     "AudioExtractor",
     "Base",
     "Box",
+    "Calibration",
     "Detection",
     "Detector",
     "Frame",

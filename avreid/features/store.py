@@ -14,6 +14,7 @@ from avreid.config import Settings, override
 from avreid.data.segments import Segment
 from avreid.errors import DataError, MediaError, ModelError
 from avreid.features.cache import Cache, file_stamp
+from avreid.features.calibration import Calibration
 from avreid.features.pipelines import Pipeline, build_pipeline, is_precomputed
 from avreid.features.probing import Faults, raise_faults, source_file
 from avreid.features.protocols import Rows, absent
@@ -52,6 +53,9 @@ class FeatureStore:
         self.descriptions: dict[str, Any] = {
             m: self.pipelines.of(m).description for m in MODALITIES
         }
+        self.calibrations: Pair[Calibration | None] = each(
+            lambda m: getattr(self.pipelines.of(m).extractor.instance, "calibration", None)
+        )
         self._keys = each(lambda modality: value_digest([modality, self.descriptions[modality]]))
         self._box_digests: dict[Path, str] = {}
 

@@ -5,6 +5,7 @@ from typing import Literal
 import torch
 from torchaudio.compliance import kaldi
 
+from avreid.features.calibration import known_calibration
 from avreid.features.onnx_network import OnnxNetwork
 from avreid.features.protocols import Rows
 from avreid.features.resources import HubFile, Resources
@@ -31,6 +32,7 @@ class SpeakerOnnx:
         scale: float = 32768.0,
     ) -> None:
         self._network = OnnxNetwork(resources.model_file(file, WESPEAKER), resources.device)
+        self.calibration = known_calibration(resources.hashes.values())
         self._window, self._bins, self._scale = window, bins, scale
 
     def extract(self, waveform: Samples) -> Rows:

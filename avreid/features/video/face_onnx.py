@@ -6,6 +6,7 @@ from typing import Literal
 import numpy as np
 
 from avreid.errors import SettingsError
+from avreid.features.calibration import known_calibration
 from avreid.features.detection.exposure import brightened
 from avreid.features.onnx_network import OnnxNetwork
 from avreid.features.protocols import Rows, Sighting, absent
@@ -40,6 +41,7 @@ class FaceOnnx:
         if template is not None and len(template) != 5:
             raise SettingsError("face-onnx: template must list five [x, y] points.")
         self._network = OnnxNetwork(resources.model_file(file, SFACE), resources.device)
+        self.calibration = known_calibration(resources.hashes.values())
         self._template = np.array(template or np.multiply(_TEMPLATE_112, size / 112))
         self._size, self._channels, self._layout = size, channels, layout
         self._mean, self._std = np.array(mean, np.float32), np.array(std, np.float32)

@@ -14,7 +14,7 @@ import numpy as np
 from avreid.data.augmentation import degrade
 from avreid.media.container import measure_duration
 from avreid.media.pictures import Frame, Image, read_frames, sample_times
-from avreid.media.sound import read_sound
+from avreid.media.sound import Samples, read_sound
 from avreid.media.writing import write_recording
 
 FPS = 5
@@ -41,11 +41,14 @@ class Condition:
         seconds, phase = measure_duration(source), rng.uniform(0, 2 * np.pi)
         frames = filter(None, read_frames(source, sample_times(0, seconds, FPS)))
         [waveform] = read_sound(source, [(0, seconds)])
-        sound = degrade(waveform, rng, self.snr_db, self.reverb_seconds, self.cutoff_hz)
-        images = (self._picture(frame, phase, rng) for frame in frames)
+        sound = self.sound(waveform, rng)
+        images = (self.picture(frame, phase, rng) for frame in frames)
         write_recording(target, images, FPS, 0.5 * sound / np.abs(sound).max(), "Simulated")
 
-    def _picture(self, frame: Frame, phase: float, rng: np.random.Generator) -> Image:
+    def sound(self, waveform: Samples, rng: np.random.Generator) -> Samples:
+        return degrade(waveform, rng, self.snr_db, self.reverb_seconds, self.cutoff_hz)
+
+    def picture(self, frame: Frame, phase: float, rng: np.random.Generator) -> Image:
         height, width = frame.image.shape[:2]
         zoom = cv2.getRotationMatrix2D((width / 2, height), 0, self.size)
         farther = cv2.warpAffine(frame.image, zoom, (width, height), None, 1, cv2.BORDER_REPLICATE)

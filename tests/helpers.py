@@ -41,7 +41,7 @@ def synthetic_setup(people=4, overrides=(), dtype=torch.float32):
     rows = [synthetic_rows(person, rng) for person in labels]
     segments = [Segment(Recording(Path(f"{p}"), f"p{p}"), 0, 5, Pair("", "")) for p in labels]
     enrolment = Enrolment(segments, each(lambda modality: [r.of(modality) for r in rows]))
-    settings = load_settings(None, [*SMALL, *overrides])
+    settings = load_settings(None, [*PRECOMPUTED, *overrides])
     models = Pair(*(model.to(dtype) for model in train_classifiers(enrolment, settings)))
     return make_setup(models, enrolment, settings)
 

@@ -13,7 +13,7 @@ from avreid.features.protocols import absent
 from avreid.modality import Pair, each
 from avreid.models.enrolment import Enrolment
 from avreid.models.training import train_classifiers
-from tests.helpers import SMALL
+from tests.helpers import PRECOMPUTED
 
 PEOPLE = 6
 _NOISE = 0.5
@@ -39,7 +39,7 @@ class World:
             [Segment(Recording(Path(f"{p}"), f"p{p}"), 0, 5, Pair("", "")) for p in labels],
             each(lambda modality: [pair.of(modality) for pair in rows]),
         )
-        settings = load_settings(None, [*SMALL, *overrides])
+        settings = load_settings(None, [*PRECOMPUTED, *overrides])
         models = Pair(*(model.to(dtype) for model in train_classifiers(enrolment, settings)))
         self.setup = make_setup(models, enrolment, settings)
 

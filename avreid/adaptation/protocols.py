@@ -100,6 +100,7 @@ class Enrolled:
 
     view: View
     labels: Tensor  # (segments,)
+    counts: bool = False  # whether the features are counts, as a histogram's are
 
 
 @dataclass(frozen=True)

@@ -8,11 +8,13 @@ import torch
 from avreid.adaptation.protocols import Enrolled, Setup, View
 from avreid.config import Settings
 from avreid.errors import DataError
+from avreid.features.pipelines import is_precomputed
 from avreid.features.protocols import Rows
 from avreid.modality import Modality, Pair, each
 from avreid.models.classifier import Classifier
 from avreid.models.enrolment import Enrolment
 from avreid.runtime.devices import check_device
+from avreid.runtime.registry import find
 
 _ROWS_AT_ONCE = 4096
 
@@ -26,7 +28,8 @@ def make_setup(models: Pair[Classifier], enrolment: Enrolment, settings: Setting
         present = enrolment.counts(modality) > 0
         features = [rows for rows in enrolment.features.of(modality) if len(rows)]
         view = _view(models.of(modality), features, modality, settings)
-        return Enrolled(view, enrolment.labels[present].to(settings.device))
+        labels = enrolment.labels[present].to(settings.device)
+        return Enrolled(view, labels, _are_counts(settings, modality))
 
     return Setup(models, each(enrolled), settings)
 
@@ -34,6 +37,14 @@ def make_setup(models: Pair[Classifier], enrolment: Enrolment, settings: Setting
 def make_views(setup: Setup, features: Pair[Sequence[Rows]]) -> Pair[View]:
     """Views whose first axis runs over the given segments."""
     return each(lambda m: _view(setup.models.of(m), features.of(m), m, setup.settings))
+
+
+def _are_counts(settings: Settings, modality: Modality) -> bool:
+    """What the setting says or, where it is unset, what the extractor declares."""
+    section = getattr(settings, modality)
+    if section.counts is not None or is_precomputed(settings, modality):
+        return bool(section.counts)
+    return bool(getattr(find(f"{modality}_features", section.features).factory, "counts", False))
 
 
 @torch.no_grad()

@@ -47,11 +47,13 @@ class Segments:
 @dataclass(config=_SECTION)
 class Audio:
     features: str = "ivector"
+    counts: bool | None = None
 
 
 @dataclass(config=_SECTION)
 class Video:
     features: str = "histogram"
+    counts: bool | None = None
     detector: str = "opencv"
     fps: float = Field(default=2.5, ge=0.01, le=240)
     carry: float = Field(default=1.0, ge=0, le=600)

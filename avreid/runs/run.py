@@ -211,6 +211,10 @@ def _assemble(root: Path, record: dict[str, Any], content: bytes, settings: Sett
     enrolment = Enrolment(segments, features)
     if enrolment.people != record["people"]:
         raise ValueError("its people do not match its enrolment")
+    for modality in MODALITIES:
+        # Format 1 took features for counts wherever none was negative.
+        if record["format"] == 1 and (section := getattr(settings, modality)).counts is None:
+            section.counts = bool((enrolment.rows(modality) >= 0).all())
     return Run(
         folder=root,
         settings=settings,

@@ -122,9 +122,8 @@ def _setup(people: int) -> Setup:
     ]
     segments = [Segment(Recording(Path(), str(person)), 0, 5, Pair("", "")) for person in labels]
     enrolment = Enrolment(segments, Pair([pair.audio for pair in rows], video))
-    settings = load_settings(
-        None, ["train.audio_layers=[16]", "train.video_layers=[16,8]", "adapt.rate=0.05"]
-    )
+    layers = ["train.audio_layers=[16]", "train.video_layers=[16,8]"]
+    settings = load_settings(None, [*layers, "adapt.rate=0.05", "video.counts=false"])
     return make_setup(train_classifiers(enrolment, settings), enrolment, settings)
 
 

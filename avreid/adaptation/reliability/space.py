@@ -25,7 +25,7 @@ class NormalisedSpace:
         """`without` (people,) marks those who are to be treated as never enrolled."""
         enrolled, self.knows = setup.enrolled.of(modality), setup.models.of(modality).knows
         view, labels = enrolled.view, enrolled.labels
-        self._are_counts = bool((view.rows >= 0).all())
+        self._are_counts = enrolled.counts
         if without is not None:
             self.knows = self.knows & ~without
             view, labels = view.take(~without[labels]), labels[~without[labels]]

@@ -99,11 +99,37 @@ def test_t3a(setup, stream, method, teacher):
     ]
     for rows, prediction in steps(setup, stream, method, keep=3):
         hidden = model.hidden(model.standardise(rows[0]))[0]
-        kept = [sorted(own, key=lambda support: support[0])[:3] for own in supports]
-        prototypes = F.normalize(torch.stack([sum(vector for _, vector in own) for own in kept]))
-        torch.testing.assert_close(prediction.audio[0], (prototypes @ hidden).softmax(0))
         belief = setup.models[teacher](rows[teacher]).softmax(1).mean(0)
         supports[belief.argmax()].append((entropy(belief), hidden / hidden.norm()))
+        kept = [surest(own, 3) for own in supports]
+        prototypes = F.normalize(torch.stack([sum(vector for _, vector in own) for own in kept]))
+        torch.testing.assert_close(prediction.audio[0], (prototypes @ hidden).softmax(0))
+
+
+def surest(items, count):
+    return sorted(items, key=lambda item: item[0])[:count]
+
+
+@pytest.mark.parametrize("cross", [False, True])
+def test_tda(setup, cross):
+    model, rng = setup.models.audio, np.random.default_rng(0)
+    noisy = [synthetic_rows(rng.integers(4), rng, shift=0.3, noise=2) for _ in range(50)]
+    positive, negative = ([[] for _ in range(4)] for _ in range(2))
+    options = {"cross": cross, "features": "hidden", "keep": 3, "alpha": 2, "beta": 5}
+    for rows, prediction in steps(setup, noisy, "tda", **options):
+        key = F.normalize(model.hidden(model.standardise(rows[0])))[0]
+        belief = setup.models[cross](rows[cross]).softmax(1).mean(0)
+        positive[belief.argmax()].append((entropy(belief), key))
+        if 0.2 < entropy(belief) / math.log2(4) < 0.5:
+            negative[belief.argmax()].append((entropy(belief), key, belief > 0.03))
+        logits = model(rows[0])[0]
+        for person in range(4):
+            for _, cached in surest(positive[person], 3):
+                logits[person] += 2 * math.exp(-5 * (1 - key @ cached))
+            for _, cached, plausible in surest(negative[person], 2):
+                logits[plausible] -= 0.117 * math.exp(key @ cached - 1)
+        torch.testing.assert_close(prediction.audio[0], logits.softmax(0))
+    assert max(map(len, negative)) > 2
 
 
 def test_mm_tta(setup, stream):
@@ -125,7 +151,9 @@ def test_mm_tta(setup, stream):
     assert teachers == {0, 1}
 
 
-@pytest.mark.parametrize("method", ["prototype", "tent", "eata", "t3a", "t3a-cross", "mm-tta"])
+@pytest.mark.parametrize(
+    "method", ["prototype", "tent", "eata", "t3a", "t3a-cross", "tda", "mm-tta"]
+)
 def test_a_rival_fuses_with_its_own_weight(setup, stream, method):
     _, summed = next(steps(setup, stream, method, fusion="fixed", audio_weight=0.9))
     torch.testing.assert_close(summed.fused, 0.9 * summed.audio + 0.1 * summed.video)

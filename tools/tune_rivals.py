@@ -1,7 +1,8 @@
-"""Choose each rival's defaults on five people: python -m tools.tune_rivals CORPUS MODELS [RIVAL]...
+"""Choose methods' defaults on p01 to p05: python -m tools.tune_rivals CORPUS MODELS [METHOD]...
 
 Every pair of conditions is a cell. The score is the mean of the matched and the mismatched fused
-accuracy, over both presets. Every point of a rival's grid is scored under every fusion.
+accuracy, over both presets. Every point of a method's grid is scored under every fusion, and
+tools/searches/METHOD.csv records the scores: a row a point, and a column a fusion.
 """
 
 import sys
@@ -13,8 +14,8 @@ import pandas as pd
 import torch
 
 from avreid.adaptation.adapter import Adapter
-from avreid.adaptation.parts import FusionPart
 from avreid.config import load_settings
+from avreid.runtime.registry import find
 from tools.corpus import Corpus
 
 ORDERS = 4
@@ -23,14 +24,24 @@ FUSIONS = [
     *product(("fixed", "product"), (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9)),
 ]
 _RATES: list[object] = [1e-5, 1e-4, 3e-4, 1e-3, 3e-3, 1e-2, 3e-2, 1e-1]
-_KEEP: list[object] = [1, 2, 3, 4, 5, 8, 12, 20, 50, 100]
+_KEEP: list[object] = [1, 2, 3, 4, 8, 20, 100]
+_CACHE: dict[str, list[object]] = {
+    "features": ["hidden", "input"],
+    "keep": [3, 8],
+    "alpha": [0.5, 2.0, 8.0],
+    "beta": [1.0, 5.0, 15.0],
+}
 GRIDS: dict[str, dict[str, list[object]]] = {
+    # The paper's methods keep its settings, so only their fusion is searched.
+    **{name: {} for name in ("base", "intra", "cross", "kld")},
     "prototype": {
         "centre": [True, False],
         "temperature": [0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.5, 1.0, 3.0],
     },
     "t3a": {"keep": _KEEP},
     "t3a-cross": {"keep": _KEEP},
+    "tda": _CACHE,
+    "tda-cross": _CACHE,
     "tent": {"rate": _RATES},
     "eata": {"rate": _RATES[1::2], "similarity": [0.05, 0.4, 0.9], "pull": [1.0, 2000.0]},
     "mm-tta": {"rate": _RATES[1::2], "momentum": [0.0, 0.5, 0.9, 0.99, 0.999]},
@@ -40,20 +51,22 @@ GRIDS: dict[str, dict[str, list[object]]] = {
 def fused_accuracies(
     method: str, options: dict[str, object], corpus: Corpus
 ) -> Iterator[dict[str, object]]:
-    """A row for each cell and fusion. No rival learns from the fused answer, so one pass serves."""
+    """A row for each cell and fusion. No method here learns from the fused answer, so one pass
+    serves, and every segment of the corpus has both modalities."""
     for cell, setup, test_stream in corpus.cells({}):
         adapter = Adapter.build(method, setup, ORDERS, options)
         steps = [
-            (o, adapter.step(o).prediction.posteriors)
-            for o in test_stream.observations(slice(None))
+            adapter.step(o).prediction.posteriors for o in test_stream.observations(slice(None))
         ]
+        audio, video = map(torch.cat, zip(*steps, strict=True))
         for name, weight in FUSIONS:
-            fusion = FusionPart(setup, name, weight)
-            answers = torch.stack([fusion(*step).fused.argmax(1) for step in steps]).numpy()
+            fusion = find("fusion", name).build({"audio_weight": weight} if weight else {})
+            answers = fusion(audio, video).argmax(1).numpy()
             yield {
-                "setting": f"{options} {name} {weight or ''}",
+                "options": ",".join(f"{key}={value}" for key, value in options.items()),
+                "fusion": f"{name} {weight or ''}".strip(),
                 "matched": cell.tests == (cell.enrol,),
-                "fused": 100 * (answers == test_stream.truth[2]).mean(),
+                "fused": 100 * (answers == test_stream.truth[2].ravel()).mean(),
             }
 
 
@@ -66,7 +79,8 @@ def tune(method: str, corpora: list[Corpus]) -> None:
         for options, corpus in product(grid, corpora)
         for row in fused_accuracies(method, options, corpus)
     )
-    scores = rows.pivot_table("fused", "setting", "matched").mean(axis=1)
+    scores = rows.pivot_table("fused", ["options", "fusion"], "matched", sort=False).mean(axis=1)
+    scores.unstack(sort=False).round(1).to_csv(Path(__file__).parent / f"searches/{method}.csv")
     print(f"{method}: the best of {len(scores)} settings")
     for setting, score in scores.nlargest(5).items():
         print(f"  {score:.2f} {setting}", flush=True)

@@ -8,11 +8,11 @@ from torch import Tensor
 
 from avreid._internal.tensors import State
 from avreid.adaptation.protocols import Observation, Prediction, RhoInput, Setup
-from avreid.modality import Modality, Pair, each
+from avreid.errors import PluginError
+from avreid.modality import MODALITIES, Modality, Pair, each
 from avreid.runtime.registry import Plugin, find
 
 _TOLERANCE = 1e-3
-_WEIGHTED_FUSIONS = ("fixed", "product")
 
 
 def check_posterior(
@@ -23,13 +23,15 @@ def check_posterior(
         isinstance(posterior, Tensor) and posterior.shape == shape,
         f"must return posteriors of shape {tuple(shape)}, (streams, people)",
     )
-    error = (
-        (posterior.sum(1) - (1.0 if present is None else present.to(posterior.dtype))).abs().max()
-    )
     plugin.require(
-        error < _TOLERANCE and posterior.min() >= 0,
+        _is_posterior(posterior, present),
         "returned a posterior that is not finite, is negative or does not sum to 1 (0 when absent)",
     )
+
+
+def _is_posterior(posterior: Tensor, present: Tensor | None) -> bool:
+    error = posterior.sum(1) - (1.0 if present is None else present.to(posterior.dtype))
+    return bool(error.abs().max() < _TOLERANCE and posterior.min() >= 0)
 
 
 def neutral_fill(posterior: Tensor, knows: Tensor) -> Tensor:
@@ -106,7 +108,7 @@ class FusionPart(_Part):
     ) -> None:
         """`audio_weight` is for the fusions that have a fixed one. The others find their own."""
         name = name or setup.settings.adapt.fusion
-        weighted = audio_weight is not None and name in _WEIGHTED_FUSIONS
+        weighted = audio_weight is not None and "audio_weight" in find("fusion", name).parameters
         options = {"audio_weight": audio_weight} if weighted else {}
         super().__init__("fusion", name, setup, **options)
         with self._plugin.blamed():
@@ -115,13 +117,31 @@ class FusionPart(_Part):
     def __call__(
         self, observation: Observation, posteriors: Pair[Tensor], intermediates: Any = None
     ) -> Prediction:
-        """The whole prediction. An absent modality does not vote."""
-        audio, video = posteriors
+        """The whole prediction. An absent modality's posterior is zeroed, and does not vote."""
+        audio, video = posteriors = each(
+            lambda m: posteriors.of(m).where(observation.of(m).present[:, None], 0)
+        )
         extras = {"observation": observation} if self._sees_features else {}
-        with self._plugin.blamed():
-            fused = self._instance(*map(neutral_fill, posteriors, self._knows), **extras)
-        check_posterior(self._plugin, fused, audio.shape)
+        try:
+            with self._plugin.blamed():
+                fused = self._instance(*map(neutral_fill, posteriors, self._knows), **extras)
+            check_posterior(self._plugin, fused, audio.shape)
+        except PluginError:
+            self._check_inputs(observation, posteriors)
+            raise
         both = observation.audio.present & observation.video.present
         return Prediction(
             audio, video, torch.where(both[:, None], fused, audio + video), intermediates
         )
+
+    def _check_inputs(self, observation: Observation, posteriors: Pair[Tensor]) -> None:
+        """A ValueError is put down to the calling method, and not to the fusion."""
+        for modality in MODALITIES:
+            view, posterior = observation.of(modality), posteriors.of(modality)
+            if posterior.shape != view.frozen.shape or not _is_posterior(
+                posterior * self._knows.of(modality), view.present
+            ):
+                raise ValueError(
+                    f"its {modality} posteriors must be (streams, people), and sum to 1 over those"
+                    " enrolled in that modality. Use `model.mask(logits).softmax(-1)`."
+                )

@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from importlib.metadata import EntryPoint, entry_points
 from typing import Any
 
@@ -30,7 +30,7 @@ class Plugin:
 
     def checked_options(self, given: Mapping[str, Any]) -> dict[str, Any]:
         """Every setting of the factory, typed by its annotation, with defaults filled in."""
-        parameters = self._parameters()
+        parameters = self.parameters
         settable = {
             name: parameter
             for name, parameter in parameters.items()
@@ -55,8 +55,7 @@ class Plugin:
         return options
 
     def build(self, options: Mapping[str, Any], **supplied: Any) -> Any:
-        parameters = self._parameters()
-        wanted = {name: value for name, value in supplied.items() if name in parameters}
+        wanted = {name: value for name, value in supplied.items() if name in self.parameters}
         with self.blamed():
             return self.factory(**self.checked_options(options), **wanted)
 
@@ -74,9 +73,10 @@ class Plugin:
         if not condition:
             raise PluginError(f"The {self} {fault}.")
 
-    def _parameters(self) -> Mapping[str, inspect.Parameter]:
+    @cached_property
+    def parameters(self) -> Mapping[str, inspect.Parameter]:
         with self.blamed():
-            return inspect.signature(self.factory, eval_str=True).parameters
+            return dict(inspect.signature(self.factory, eval_str=True).parameters)
 
     def _typed(self, parameter: inspect.Parameter, value: Any) -> Any:
         import pydantic  # Slow to import, and most runs set no plugin option.

@@ -29,7 +29,7 @@ class Prototype(Base):
             view = observation.of(modality)
             cosines = self._unit(view.mean, modality) @ self._prototypes.of(modality).T
             logits = self.setup.models.of(modality).mask(cosines / self._temperature)
-            return logits.softmax(1) * view.present[:, None]
+            return logits.softmax(1)
 
         return self.fusion(observation, each(posterior))
 

@@ -49,6 +49,9 @@ class Stage:
             },
             "models": list(resources.hashes.values()),
         }
+        space = str(getattr(self.instance, "feature_space", self.description["version"]))
+        if space != self.description["version"]:
+            self.description["feature_space"] = space
 
 
 class Pipeline(ABC):

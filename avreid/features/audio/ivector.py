@@ -31,6 +31,7 @@ class IVector:
     """One length-normalised i-vector a segment, as in the 2017 paper."""
 
     version = 1
+    feature_space = 1
 
     def __init__(self, resources: Resources, file: str | None = None) -> None:
         self._path = resources.model_file(file or PACKAGED / "ivector.safetensors")

@@ -19,6 +19,7 @@ class SpeakerDnn:
     """The slides' speaker DNN on the log power spectrum: 1024-d, averaged over the segment."""
 
     version = 1
+    feature_space = 1
 
     def __init__(self, resources: Resources, file: str | None = None) -> None:
         self._path = resources.model_file(file or PACKAGED / "speaker-dnn.safetensors")

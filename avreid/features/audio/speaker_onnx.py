@@ -22,6 +22,7 @@ class SpeakerOnnx:
     """Any ONNX speaker network on Kaldi fbank; by default WeSpeaker ResNet34-LM."""
 
     version = 1
+    feature_space = 1
 
     def __init__(
         self,

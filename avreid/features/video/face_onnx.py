@@ -25,6 +25,7 @@ class FaceOnnx:
     """Any ONNX face network on landmark-aligned faces; by default SFace."""
 
     version = 2
+    feature_space = 2
 
     def __init__(
         self,

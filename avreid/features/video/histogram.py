@@ -17,6 +17,7 @@ class Histogram:
     """Three 21-bin RGB histograms of the upper body, a row a frame, as in the 2017 paper."""
 
     version = 1
+    feature_space = 1
     counts = True
 
     def __init__(self, bins: int = 21, crop: Literal["scaled", "fixed"] = "scaled") -> None:

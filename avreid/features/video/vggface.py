@@ -25,6 +25,7 @@ class VggFace:
     """2048-d features from VGGFace2's ResNet-50. You bring the weights file."""
 
     version = 1
+    feature_space = 1
 
     def __init__(
         self,

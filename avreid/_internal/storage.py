@@ -1,17 +1,21 @@
-"""Small files in and out. A kill or a full disk leaves the old content or the new, never a part."""
+"""Small files in and out. A kill or a full disk leaves the old content or the new, never a part.
+
+What avreid writes describes people, so only its owner may read it, whatever the umask.
+"""
 
 import hashlib
 import json
 import os
 import secrets
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, TextIO
 
 from charset_normalizer import from_path
 
 PARTIAL = ".partial"
+PRIVATE_FILE, PRIVATE_FOLDER = 0o600, 0o700
 
 
 def user_path(given: str | os.PathLike[str]) -> Path:
@@ -24,16 +28,31 @@ def partial_path(path: Path) -> Path:
     return path.with_name(f".{path.name}.{secrets.token_hex(4)}{PARTIAL}")
 
 
+def make_folder(path: Path) -> None:
+    """Make `path` and its parents private. Folders that exist already are left as they are."""
+    if not path.is_dir():
+        make_folder(path.parent)
+        path.mkdir(PRIVATE_FOLDER, exist_ok=True)
+
+
+def set_mode(path: Path, mode: int) -> None:
+    # Memory cards and some network drives have no permissions to set.
+    with suppress(OSError):
+        path.chmod(mode)
+
+
 @contextmanager
-def replacing(path: Path, *, durable: bool = True) -> Iterator[Path]:
+def replacing(path: Path, *, durable: bool = True, mode: int = PRIVATE_FILE) -> Iterator[Path]:
     """A file to write, which then replaces `path`. Only a cache may skip `durable`."""
-    path.parent.mkdir(parents=True, exist_ok=True)
+    make_folder(path.parent)
     partial = partial_path(path)
     try:
+        partial.touch(PRIVATE_FILE)
         yield partial
         if durable:
             with partial.open("rb+") as file:
                 os.fsync(file.fileno())
+        set_mode(partial, mode)
         partial.replace(path)
     except OSError as error:
         raise OSError(error.errno, error.strerror, error.filename or str(path)) from error
@@ -41,8 +60,10 @@ def replacing(path: Path, *, durable: bool = True) -> Iterator[Path]:
         partial.unlink(missing_ok=True)
 
 
-def write_atomically(path: Path, content: bytes, *, durable: bool = True) -> None:
-    with replacing(path, durable=durable) as partial:
+def write_atomically(
+    path: Path, content: bytes, *, durable: bool = True, mode: int = PRIVATE_FILE
+) -> None:
+    with replacing(path, durable=durable, mode=mode) as partial:
         partial.write_bytes(content)
 
 

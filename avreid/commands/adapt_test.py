@@ -70,7 +70,7 @@ def adapt_test(
     segments = _split(fitted, segments)
     testable = [segment for segment in segments if segment.split == "test"]
     if data is not None:
-        store.cache.note_use(fitted.id, (content for s in testable for content in s.contents))
+        fitted.note_shown(path for recording in recordings for path in recording.files)
     refuse_copies(segments)
     refuse_leaks(fitted.enrolment.segments, testable)
     raise_faults(faults | store.extract(testable))

@@ -10,7 +10,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from avreid._internal.progress import log, progress
-from avreid._internal.storage import value_digest
+from avreid._internal.storage import make_folder, value_digest
 from avreid.config import Config, Overrides, Settings, load_settings, override
 from avreid.data.discovery import find_recordings
 from avreid.data.recording import clean_name
@@ -147,10 +147,10 @@ def _workspace(
 ) -> Iterator[Path]:
     """The folder for finished cells. It goes when the results take `folder`'s place."""
     work = folder / UNFINISHED / fingerprint
-    folder.mkdir(parents=True, exist_ok=True)
+    make_folder(folder)
     if not (folder / "versions.json").exists():
         write_provenance(folder, store.settings, store.descriptions)
-    work.parent.mkdir(exist_ok=True)
+    make_folder(work.parent)
     lock = FileLock(work.parent / ".lock")
     try:
         lock.acquire(blocking=False)
@@ -165,7 +165,7 @@ def _workspace(
             )
         for path in others:
             shutil.rmtree(path)
-        work.mkdir(exist_ok=True)
+        make_folder(work)
         yield work
     finally:
         lock.release()

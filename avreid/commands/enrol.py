@@ -44,7 +44,7 @@ def enrol(
         segments, faults = probe_segments(
             [Recording(path, name, old.condition) for path in paths], old.settings
         )
-        store.cache.note_use(old.id, (segment.contents.video for segment in segments))
+        old.note_shown(paths)
         features = store.load(segments, faults)
         added = _restricted(Enrolment(segments, features), only)
         added.require_usable(only)

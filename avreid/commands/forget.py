@@ -28,7 +28,8 @@ def forget(run: StrPath, person: str, *, config: Config = None, overrides: Overr
         erased = 0
         for cache in map(Cache, (old.settings, remembered, Settings())):
             # Unlabelled footage may show them anywhere, so all of its features go.
-            erased += cache.erase([*old.digests.get(name, ()), *cache.used_by(old.id)])
+            shown = cache.shown(old.id)
+            erased += cache.erase([*old.digests.get(name, ()), *shown, *cache.contents(shown)])
         for names in (remembered.data.people, remembered.benchmark.tuned_on):
             names[:] = [other for other in names if clean_name(other) != name]
         write_atomically(old.folder / "settings.yaml", dump_settings(remembered).encode())

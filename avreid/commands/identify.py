@@ -61,7 +61,7 @@ def identify(
     store = recogniser.store
     settings = override(recogniser.run.settings, {"identify.method": recogniser.method})
     segments, faults = probe_segments([Recording(path) for path in paths], settings, keep_tail=True)
-    store.cache.note_use(recogniser.run.id, (segment.contents.video for segment in segments))
+    recogniser.run.note_shown(paths)
     faults |= store.extract(segments)
     if not (segments := [segment for segment in segments if segment.recording.path not in faults]):
         raise_faults(faults)

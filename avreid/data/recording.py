@@ -33,6 +33,10 @@ class Recording:
     def __str__(self) -> str:
         return f"{self.path} (row {self.row})" if self.row else str(self.path)
 
+    @property
+    def files(self) -> list[Path]:
+        return [path for column in FILE_COLUMNS if (path := getattr(self, column))]
+
     def to_json(self) -> dict[str, Any]:
         given = {key: value for key, value in asdict(self).items() if value is not None}
         return {key: str(value) if key in FILE_COLUMNS else value for key, value in given.items()}

@@ -1,25 +1,35 @@
 """Features and file facts on disk, found by content.
 
     media/<file digest>/<extractor key>/<start>-<end>.npz    one segment's rows
-    media/<file digest>/duration.npz
-    files/<digest of a file's path, size and times>.npz      spares hashing it again
-    runs/<run id>/<file digest>                              what a run was shown, for `forget`
+    media/<file digest>/<name>.npz                           other arrays, such as its duration
+    files/<path key>/<file digest>-<stamp>                   every content that a path has had
+    runs/<run id>/<path key>                                 what a run was shown, for `forget`
 
-Every entry is a zip file, whose checksum exposes damage. A damaged entry counts as missing.
+Whatever comes from a file belongs under its media/ folder, which is what `forget` erases.
+An .npz entry is a zip file, whose checksum exposes damage. A damaged entry counts as missing.
 """
 
 import io
+import os
 import re
 import shutil
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from platformdirs import user_cache_path
 
-from avreid._internal.storage import file_digest, value_digest, write_atomically
+from avreid._internal.storage import (
+    PRIVATE_FOLDER,
+    file_digest,
+    make_folder,
+    set_mode,
+    value_digest,
+    write_atomically,
+)
 from avreid.config import Settings
 from avreid.errors import MediaError
 from avreid.media.container import measure_duration
@@ -27,77 +37,100 @@ from avreid.media.sound import Span
 
 # A file changed this recently could change again within the file system's clock tick.
 _SETTLED_NANOSECONDS = 2_000_000_000
+_DIGEST = re.compile("[0-9a-f]{64}")
 
 
 class Cache:
-    def __init__(self, settings: Settings) -> None:
-        self.root = Path(settings.cache.dir) if settings.cache.dir else user_cache_path("avreid")
+    def __init__(self, place: Settings | Path) -> None:
+        folder = place if isinstance(place, Path) else place.cache.dir
+        self.root = Path(folder) if folder else user_cache_path("avreid")
+        self._private: set[str] = set()
 
     def digest(self, path: Path) -> str:
         """The SHA-256 of a file's content."""
+        history = self.root / "files" / path_key(path)
         try:
             if not path.is_file():
                 raise MediaError(f"{path}: there is no such file")
-            entry = self.root / "files" / f"{file_stamp(path)}.npz"
-            if (known := _read(entry)) is not None:
-                return str(known)
+            stamp = file_stamp(path)
+            if known := next((name for name in _names(history) if name.endswith(stamp)), None):
+                return known.partition("-")[0]
             settled = time.time_ns() - path.stat().st_ctime_ns > _SETTLED_NANOSECONDS
             digest = file_digest(path)
         except OSError as error:
             raise MediaError(f"{path}: {error.strerror}") from error
-        if settled:
-            self._write(entry, digest)
+        self.write(history / f"{digest}-{stamp if settled else 'unsettled'}")
         return digest
 
     def duration(self, path: Path, digest: str) -> float:
-        entry = self._media(digest) / "duration.npz"
-        if (known := _read(entry)) is not None:
-            return float(known)
+        if known := self.get_arrays(digest, "duration"):
+            return float(known["value"])
         duration = measure_duration(path)
-        self._write(entry, duration)
+        self.put_arrays(digest, "duration", {"value": duration})
         return duration
 
     def has(self, digest: str, key: str, span: Span) -> bool:
-        return self._entry(digest, key, span).exists()
+        return self._entry(digest, _span_name(key, span)).exists()
 
     def get(self, digest: str, key: str, span: Span) -> NDArray[np.float32] | None:
-        return _read(self._entry(digest, key, span))
+        return (self.get_arrays(digest, _span_name(key, span)) or {}).get("value")
 
     def put(self, digest: str, key: str, span: Span, rows: NDArray[np.float32]) -> None:
-        self._write(self._entry(digest, key, span), rows)
+        self.put_arrays(digest, _span_name(key, span), {"value": rows})
 
-    def note_use(self, run_id: str, digests: Iterable[str]) -> None:
-        for digest in set(digests) - {""}:
-            self._write(self.root / "runs" / run_id / digest, True)
+    def get_arrays(self, digest: str, name: str) -> dict[str, NDArray[Any]] | None:
+        """What `put_arrays` stored for a file, or None if it is missing or damaged."""
+        try:
+            with self._entry(digest, name).open("rb") as file, np.load(file) as archive:
+                return dict(archive) if archive.zip.testzip() is None else None
+        except Exception:  # Damage can surface from zipfile, zlib or NumPy's header parser.
+            return None
 
-    def used_by(self, run_id: str) -> set[str]:
-        return {path.name for path in (self.root / "runs" / run_id).glob("[!.]*")}
+    def put_arrays(self, digest: str, name: str, arrays: Mapping[str, ArrayLike]) -> None:
+        """Store arrays that came from a file. `name` may hold `/`, and must change with them."""
+        content = io.BytesIO()
+        np.savez(content, **cast(dict[str, Any], arrays))
+        self.write(self._entry(digest, name), content.getvalue())
+
+    def note_shown(self, run_id: str, keys: Iterable[str]) -> None:
+        """Record that a run was shown files. Each key is a `path_key` or a file's digest."""
+        for key in set(keys) - self.shown(run_id):
+            self.write(self.root / "runs" / run_id / key)
+
+    def shown(self, run_id: str) -> set[str]:
+        names = _names(self.root / "runs" / run_id)
+        return {name for name in names if re.fullmatch("[0-9a-f]+", name)}
+
+    def contents(self, keys: Iterable[str]) -> set[str]:
+        """The digest of every file that this cache has read under these `path_key`s."""
+        return {name[:64] for key in keys for name in _names(self.root / "files" / key)}
 
     def erase(self, digests: Iterable[str]) -> int:
         """Remove all that came from these files; returns how many of them had anything here."""
-        folders = [
-            self._media(digest) for digest in set(digests) if re.fullmatch("[0-9a-f]{64}", digest)
-        ]
-        held = [folder for folder in folders if folder.exists()]
-        for folder in held:
-            shutil.rmtree(folder)
+        held = [d for d in set(digests) & set(_names(self.root / "media")) if _DIGEST.fullmatch(d)]
+        for digest in held:
+            shutil.rmtree(self.root / "media" / digest)
         return len(held)
 
     def exists(self) -> bool:
-        return (self.root / "media").is_dir()
+        return os.path.isdir(self.root / "media")  # noqa: PTH112 (False if it is out of bounds)
 
-    def _media(self, digest: str) -> Path:
-        return self.root / "media" / digest
+    def write(self, entry: Path, content: bytes = b"") -> None:
+        """Write a file somewhere under `root`."""
+        if (section := entry.relative_to(self.root).parts[0]) not in self._private:
+            # `root` may be a folder with other uses, so it is the sections that are closed.
+            make_folder(self.root / section)
+            set_mode(self.root / section, PRIVATE_FOLDER)
+            self._private.add(section)
+        write_atomically(entry, content, durable=False)
 
-    def _entry(self, digest: str, key: str, span: Span) -> Path:
-        return self.root.joinpath("media", digest, key, f"{span[0]:.6f}-{span[1]:.6f}.npz")
+    def _entry(self, digest: str, name: str) -> Path:
+        return self.root.joinpath("media", digest, f"{name}.npz")
 
-    def _write(self, entry: Path, value: ArrayLike) -> None:
-        # Features are biometric data: other accounts have no business here.
-        self.root.mkdir(mode=0o700, parents=True, exist_ok=True)
-        content = io.BytesIO()
-        np.savez(content, value=value)
-        write_atomically(entry, content.getvalue(), durable=False)
+
+def path_key(path: Path) -> str:
+    """Stands for a file's place without naming it."""
+    return value_digest(os.path.realpath(path))
 
 
 def file_stamp(path: Path) -> str:
@@ -108,11 +141,12 @@ def file_stamp(path: Path) -> str:
     )
 
 
-def _read(entry: Path) -> NDArray[np.float32] | None:
+def _span_name(key: str, span: Span) -> str:
+    return f"{key}/{span[0]:.6f}-{span[1]:.6f}"
+
+
+def _names(folder: Path) -> list[str]:
     try:
-        with entry.open("rb") as file, np.load(file, allow_pickle=False) as archive:
-            if archive.zip.testzip() is None:
-                return np.asarray(archive["value"])
-    except Exception:  # Damage can surface from zipfile, zlib or NumPy's header parser.
-        pass
-    return None
+        return os.listdir(folder)  # noqa: PTH208 (a Path for each would double the time)
+    except FileNotFoundError:
+        return []

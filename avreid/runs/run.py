@@ -8,7 +8,7 @@ import hashlib
 import json
 import re
 import secrets
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
@@ -18,17 +18,19 @@ from filelock import FileLock, Timeout
 from safetensors import SafetensorError
 from safetensors.torch import load
 
+from avreid._internal.progress import log
 from avreid._internal.storage import PARTIAL, user_path, write_atomically
 from avreid._internal.tensors import join, part, to_bytes
 from avreid.config import Config, Overrides, Settings, inherit_settings, load_settings
 from avreid.data.recording import Recording
 from avreid.data.segments import Segment
 from avreid.errors import ModelError, RunError, SettingsError
-from avreid.features.cache import Cache
+from avreid.features.cache import Cache, path_key
 from avreid.features.store import FeatureStore
 from avreid.modality import MODALITIES, Pair, each
 from avreid.models.classifier import Classifier
 from avreid.models.enrolment import Enrolment
+from avreid.runs.feature_space import space_change
 from avreid.runtime.outputs import StrPath
 
 FORMAT = 1
@@ -67,22 +69,18 @@ class Run:
     def feature_store(self) -> FeatureStore:
         """A store whose features are the kind that the classifiers were trained on."""
         store = FeatureStore(self.settings)
-        for modality in MODALITIES:
-            for stage in ("detector", "extractor"):
-                then, now = (
-                    d[modality].get(stage, {}) for d in (self.extractors, store.descriptions)
-                )
-                for key, was in then.items():
-                    # An option that was added to the plugin since then is no difference.
-                    kept = (
-                        was.items() <= now[key].items() if key == "options" else now.get(key) == was
-                    )
-                    if not kept:
-                        raise ModelError(
-                            f"This run was fitted with the {modality} {stage} {then['name']}, {key}"
-                            f" {was}; now it would be {now.get(key)}. Restore that, or fit again."
-                        )
+        if change := space_change(self.extractors, store.descriptions):
+            raise ModelError(f"{change} Restore that, or rebuild the run with `avreid refit`.")
+        if store.descriptions != self.extractors:
+            log.info(
+                "Features are now extracted a little differently than when this run was made. It"
+                " still works; `avreid refit` would bring its enrolment up to date."
+            )
         return store
+
+    def note_shown(self, paths: Iterable[Path]) -> None:
+        """Call before caching anything from `paths`, so that `forget` will erase it."""
+        Cache(self.settings).note_shown(self.id, map(path_key, paths))
 
     def commit(self, folder: Path | None = None) -> None:
         """Write this revision, then remove the files of any other."""

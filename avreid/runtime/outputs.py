@@ -4,6 +4,7 @@ import csv
 import json
 import os
 import platform
+import secrets
 import shutil
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -14,7 +15,16 @@ from itertools import count, islice
 from pathlib import Path
 from typing import Any
 
-from avreid._internal.storage import open_text, partial_path, user_path
+from avreid._internal.storage import (
+    PRIVATE_FILE,
+    PRIVATE_FOLDER,
+    make_folder,
+    open_text,
+    partial_path,
+    set_mode,
+    user_path,
+    write_atomically,
+)
 from avreid.config import Settings, dump_settings
 from avreid.errors import RunError, listing
 
@@ -93,12 +103,16 @@ class FolderKind:
     @contextmanager
     def staged(self, folder: Path, overwrite: bool) -> Iterator[Path]:
         """A hidden folder that takes the place of `folder` once the block has succeeded."""
-        stage, old = partial_path(folder), partial_path(folder)
-        stage.mkdir(parents=True)
+        stage = partial_path(folder)
+        # A kill between the two renames must not leave earlier results under a throwaway name.
+        old = folder.with_name(f"{folder.name}.previous-{secrets.token_hex(4)}")
+        make_folder(stage)
         try:
             yield stage
             if self.listed:
                 (stage / _WRITTEN).write_bytes(b"\0".join(map(os.fsencode, _files(stage))))
+            for path in (path for path in stage.rglob("*") if not path.is_symlink()):
+                set_mode(path, PRIVATE_FOLDER if path.is_dir() else PRIVATE_FILE)
             self.check(folder, overwrite)
             if folder.exists() and not any(folder.iterdir()):
                 # It may be a mount point, or a shell's working folder: keep the folder itself.
@@ -144,9 +158,9 @@ def versions() -> dict[str, str]:
 
 def write_provenance(folder: Path, settings: Settings, extractors: dict[str, Any]) -> None:
     """The resolved settings, and the versions and model hashes that they ran with."""
-    (folder / "settings.yaml").write_text(dump_settings(settings), encoding="utf-8")
+    write_atomically(folder / "settings.yaml", dump_settings(settings).encode())
     record = versions() | {"extractors": extractors}
-    (folder / "versions.json").write_text(json.dumps(record, indent=1), encoding="utf-8")
+    write_atomically(folder / "versions.json", json.dumps(record, indent=1).encode())
 
 
 def spreadsheet_text(cell: Any) -> Any:

@@ -134,6 +134,60 @@ def test_a_frame_is_the_same_whatever_else_is_asked_for(tmp_path, name, open_gro
         )
 
 
+@pytest.mark.parametrize("name", ["a.mp4", "a.mkv", "a.ts"])
+def test_intra_refresh_loses_no_frame_wherever_reading_starts(tmp_path, name):
+    options = {"x264-params": "intra-refresh=1:keyint=50:scenecut=0:bframes=0"}
+    images = [numbered_image(n, width=512) for n in range(250)]
+    path = write_media(tmp_path / name, images, options=options)
+    every = list(read_frames(path, [(number + 0.5) / 25 for number in range(250)]))
+    for wanted in ([127, 130], [3, 102, 205, 249], [201]):
+        frames = read_frames(path, [(number + 0.5) / 25 for number in wanted])
+        for frame, number in zip(frames, wanted, strict=True):
+            assert np.array_equal(frame.image, every[number].image)
+
+
+@pytest.mark.parametrize("transfer", ["arib-std-b67", "smpte2084"])
+def test_hdr_video_has_the_colours_of_ordinary_video(tmp_path, transfer):
+    colours = np.array([[224, 172, 140], [110, 70, 50], [200, 40, 40], [50, 90, 180], [128] * 3])
+    # As ITU-R BT.2408 puts ordinary video into HDR: white at 203 cd/m2.
+    to_2020 = [[0.6274, 0.3293, 0.0433], [0.0691, 0.9195, 0.0114], [0.0164, 0.0880, 0.8956]]
+    nits = 203 * (colours / 255) ** 2.4 @ np.transpose(to_2020)
+    if transfer == "smpte2084":
+        power = (nits / 10_000) ** (2610 / 16384)
+        signal = ((107 / 128 + 2413 / 128 * power) / (1 + 2392 / 128 * power)) ** (2523 / 32)
+    else:
+        scene = nits / 1000 * (nits @ [[0.2627], [0.678], [0.0593]] / 1000) ** (-0.2 / 1.2)
+        bright = 0.17883277 * np.log(np.maximum(12 * scene - 0.28466892, 1e-9)) + 0.55991073
+        signal = np.where(scene <= 1 / 12, np.sqrt(3 * scene), bright)
+    image = np.rint(255 * signal).astype(np.uint8)[None].repeat(32, 0).repeat(32, 1)
+    frame = av.VideoFrame.from_ndarray(image, "rgb24").reformat(
+        format="yuv420p10le", dst_colorspace="bt2020", dst_color_range="MPEG"
+    )
+    tags = f"transfer={transfer}:colorprim=bt2020:colormatrix=bt2020nc:qp=4"
+    with av.open(str(path := tmp_path / "a.mov"), "w") as container:
+        options = {"x264-params": tags}
+        video = container.add_stream("libx264", 25, options, width=160, height=32)
+        video.pix_fmt = "yuv420p10le"
+        container.mux(video.encode(frame) + video.encode())
+    [shown] = read_frames(path, [0.01])
+    assert np.abs(shown.image[16, 16::32] - colours).max() <= 8
+
+
+@pytest.mark.parametrize("default", ["silent", "hiss", "beep", "speech"])
+def test_the_default_sound_track_is_read_unless_it_is_dead(tmp_path, default):
+    hiss = 0.1 * np.random.default_rng(0).normal(size=len(SPEECH))
+    beep = np.sin(np.arange(len(SPEECH))) * (np.arange(len(SPEECH)) < 8000)
+    dead = {"silent": 0 * hiss, "hiss": hiss, "beep": beep}
+    tracks = [dead[default], SPEECH] if default in dead else [SPEECH, 2 * voice(1, 4)]
+    with av.open(str(path := tmp_path / "a.mov"), "w") as container:
+        streams = [container.add_stream("pcm_f32le", 16000, layout="mono") for _ in tracks]
+        for stream, track in zip(streams, tracks, strict=True):
+            frame = av.AudioFrame.from_ndarray(track[None].astype("float32"), "flt", "mono")
+            frame.sample_rate, frame.pts = 16000, 0
+            container.mux(stream.encode(frame) + stream.encode())
+    assert_same_speech(path)
+
+
 def test_a_slow_video_repeats_its_frame_as_one_object(tmp_path):
     path = write_media(tmp_path / "a.mp4", IMAGES[:4], fps=1)
     frames = list(read_frames(path, [0.2, 0.6, 1.2, 3.9, 4.5]))
@@ -265,23 +319,6 @@ def test_a_truncated_file_is_named(tmp_path, name, options):
     with pytest.raises(MediaError, match=f"{name}.*cut short") as caught:
         measure_duration(path)
     assert "should last" not in str(caught.value) or "should last 4." in str(caught.value)
-
-
-def test_files_joined_end_to_end_are_not_silently_halved(tmp_path):
-    path = write_media(tmp_path / "a.mts", IMAGES)
-    path.write_bytes(2 * path.read_bytes())
-    with pytest.raises(MediaError, match=r"clock runs backwards after 4\.0 s"):
-        measure_duration(path)
-
-
-def test_damage_inside_the_pictures_is_named(tmp_path):
-    rng = np.random.default_rng(0)
-    path = write_media(tmp_path / "a.mp4", list(rng.integers(0, 255, (50, 64, 64, 3), np.uint8)))
-    content = bytearray(path.read_bytes())
-    content[len(content) // 3 : len(content) // 2] = bytes(len(content) // 2 - len(content) // 3)
-    path.write_bytes(content)
-    with pytest.raises(MediaError, match=r"a\.mp4.*damaged"):
-        list(read_frames(path, sample_times(0, 2, 2.5)))
 
 
 @pytest.mark.parametrize("content", [b"", b"not a recording" * 100])

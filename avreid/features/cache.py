@@ -33,6 +33,7 @@ from avreid._internal.storage import (
 from avreid.config import Settings
 from avreid.errors import MediaError
 from avreid.media.container import measure_duration
+from avreid.media.damage import Damage
 from avreid.media.sound import Span
 
 # A file changed this recently could change again within the file system's clock tick.
@@ -62,11 +63,14 @@ class Cache:
         self.write(history / f"{digest}-{stamp if settled else 'unsettled'}")
         return digest
 
-    def duration(self, path: Path, digest: str) -> float:
-        if known := self.get_arrays(digest, "duration"):
+    def duration(self, path: Path, digest: str, damage: Damage | None = None) -> float:
+        """As `measure_duration`. Only an intact file's is kept, so no damage goes unreported."""
+        if known := self.get_arrays(digest, "intact-duration"):
             return float(known["value"])
-        duration = measure_duration(path)
-        self.put_arrays(digest, "duration", {"value": duration})
+        duration = measure_duration(path, found := Damage())
+        if found:
+            return measure_duration(path, damage)
+        self.put_arrays(digest, "intact-duration", {"value": duration})
         return duration
 
     def has(self, digest: str, key: str, span: Span) -> bool:

@@ -9,6 +9,8 @@ from av.container import InputContainer
 from av.stream import Disposition, Stream
 
 from avreid.errors import MediaError
+from avreid.media.damage import Damage, report
+from avreid.media.packets import Packets
 from avreid.media.photos import PHOTO_SECONDS, is_photo, photo_size
 
 MAX_PIXELS = 8192 * 8192
@@ -24,6 +26,10 @@ _OPTIONS = {
 _STATED_LENGTH = ("mov", "matroska", "flv", "flac", "avi", "aiff")
 _SHORTFALL_SECONDS = 1.0
 _LONGEST_OGG_PAGE = 65_307
+_NO_INDEX = (
+    "cut short before its index was written, as when a battery dies, so none of it can be decoded."
+    " The camera may repair it when it starts with the card in; so may a tool such as untrunc"
+)
 
 
 @contextmanager
@@ -43,8 +49,10 @@ def open_media(path: Path) -> Iterator[InputContainer]:
         ) as container:
             yield container
     except av.FFmpegError as error:
-        cause = "damaged, cut short or not a recording"
-        raise MediaError(f"{path}: {cause} ({error.strerror})") from error
+        if isinstance(error, PermissionError):
+            raise MediaError(f"{path}: {error.strerror}") from error
+        cause = f"damaged, cut short or not a recording ({error.strerror})"
+        raise MediaError(f"{path}: {_NO_INDEX if _lacks_mp4_index(path) else cause}") from error
 
 
 def video_stream(container: InputContainer) -> av.VideoStream | None:
@@ -53,10 +61,15 @@ def video_stream(container: InputContainer) -> av.VideoStream | None:
     return max(streams, key=lambda s: s.width * s.height if s.codec_context else -1, default=None)
 
 
-def audio_stream(container: InputContainer) -> av.AudioStream | None:
-    """The default sound track, or the first that can be decoded."""
+def audio_streams(container: InputContainer) -> list[av.AudioStream]:
+    """The sound tracks that can be decoded, the default one first."""
     streams = [stream for stream in container.streams.audio if stream.codec_context]
-    return max(streams, key=lambda s: bool(s.disposition & Disposition.default), default=None)
+    return sorted(streams, key=lambda stream: not stream.disposition & Disposition.default)
+
+
+def media_streams(container: InputContainer) -> list[Stream]:
+    video = video_stream(container)
+    return [*([video] if video else []), *audio_streams(container)]
 
 
 def origin(container: InputContainer) -> float:
@@ -71,51 +84,57 @@ def check_frame_size(path: Path, width: int, height: int) -> None:
         )
 
 
-def measure_duration(path: Path) -> float:
-    """Seconds up to the last packet's end. Headers may lack the length, or overstate it."""
+def measure_duration(path: Path, damage: Damage | None = None) -> float:
+    """Seconds up to the last packet's end. Headers may lack the length, or overstate it.
+
+    A file that is cut short raises MediaError. With `damage`, what is missing is added there.
+    """
     if is_photo(path):
         check_frame_size(path, *photo_size(path))
         return PHOTO_SECONDS
     with open_media(path) as container:
-        video, audio = video_stream(container), audio_stream(container)
-        streams: list[Stream] = [stream for stream in (video, audio) if stream]
-        if not streams:
+        if not (streams := media_streams(container)):
             raise MediaError(f"{path}: it holds neither sound nor video")
-        if video:
+        if video := video_stream(container):
             if not video.codec_context:
                 raise MediaError(f"{path}: its video codec cannot be decoded")
             check_frame_size(path, video.width, video.height)
-        duration = _last_time(path, container, streams) - origin(container)
+        zero, packets = origin(container), Packets(container, streams)
+        incomplete = [packets.end - zero for packet in packets if packet.is_corrupt]
+        duration = max(packets.end - zero, 0.0)
         stated = _stated_duration(path, container, streams)
-        if container.format.name == "ogg" and _ends_inside_an_ogg_page(path):
-            raise MediaError(f"{path}: cut short after {max(duration, 0):.1f} s")
+        ogg = container.format.name == "ogg"
     if duration < stated - _SHORTFALL_SECONDS:
-        raise MediaError(
-            f"{path}: cut short; it should last {stated:.1f} s but holds {max(duration, 0):.1f} s"
-        )
+        report(damage, path, duration, stated, f"it should last {stated:.1f} s, but is cut short")
+    elif ogg and _ends_inside_an_ogg_page(path):
+        report(damage, path, duration, duration, "it is cut short")
+    for time in packets.unreadable:
+        report(damage, path, time - zero, time - zero, "the data is damaged")
     if duration <= 0:
         raise MediaError(f"{path}: it holds no sound or picture that can be read")
     if duration > MAX_SECONDS:
         raise MediaError(f"{path}: its timestamps span over the limit of 14 days")
+    if damage is not None:
+        # These do not refuse a file: the decoders say whether anything that is used has suffered.
+        for start, end in packets.holes:
+            damage.add(start - zero, end - zero, "nothing is recorded")
+        for time in incomplete:
+            damage.add(time, time, "data is missing")
     return duration
 
 
-def _last_time(path: Path, container: InputContainer, streams: list[Stream]) -> float:
-    ticks = {stream.index: float(stream.time_base or 0) for stream in streams}
-    ends: dict[int, float] = {}
-    for packet in container.demux(streams):
-        if (stamp := packet.dts if packet.pts is None else packet.pts) is None:
-            continue
-        index = packet.stream_index
-        end = (stamp + (packet.duration or 0)) * ticks[index]
-        if packet.is_keyframe and end < ends.get(index, end) - _SHORTFALL_SECONDS:
-            # Everything after the jump would be silently left out.
-            raise MediaError(
-                f"{path}: its clock runs backwards after {ends[index] - origin(container):.1f} s, "
-                "as in files joined end to end; mend it with ffmpeg -i IN -c copy OUT.mkv"
-            )
-        ends[index] = max(end, ends.get(index, end))
-    return max(ends.values(), default=0.0)
+def _lacks_mp4_index(path: Path) -> bool:
+    """An MP4 file is a row of boxes, each led by its size and name. The index is called moov."""
+    names = []
+    with path.open("rb") as file:
+        while len(names) < 16 and len(header := file.read(16)) == 16:
+            names.append(header[4:8])
+            size = int.from_bytes(header[:4])
+            size = int.from_bytes(header[8:]) if size == 1 else size
+            if not 8 <= size <= path.stat().st_size:
+                break
+            file.seek(size - 16, 1)
+    return b"mdat" in names and b"moov" not in names
 
 
 def _stated_duration(path: Path, container: InputContainer, streams: list[Stream]) -> float:

@@ -1,15 +1,19 @@
 """Decoding sound to 16 kHz mono, a span at a time."""
 
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import closing
+from itertools import chain, groupby, islice
 from pathlib import Path
 
 import av
 import numpy as np
-from av.container import InputContainer
 from numpy.typing import NDArray
 
-from avreid.media.container import audio_stream, open_media, origin
+from avreid._internal.progress import log
+from avreid.media.container import audio_streams, media_streams, open_media, origin
+from avreid.media.damage import Damage, report
+from avreid.media.packets import Packets
 from avreid.media.photos import is_photo
 
 SAMPLE_RATE = 16_000
@@ -20,20 +24,28 @@ Span = tuple[float, float]
 _JITTER_SECONDS = 0.05
 # In a segment of a few seconds, each is about a syllable long.
 _BLOCKS = 32
+# Silence in place of this much damaged sound changes no result, so it refuses no file.
+_HARMLESS_SECONDS = 0.25
+# Speech swings by more than this in power within a second, and hiss or hum by less.
+_LIVELY_SWING = 4.0
+_ENOUGH_LIVELY_SECONDS = 20
 
 
-def read_sound(path: Path, spans: Sequence[Span]) -> Iterator[Samples]:
+def read_sound(
+    path: Path, spans: Sequence[Span], damage: Damage | None = None
+) -> Iterator[Samples]:
     """A waveform (samples,) for each span. Spans are sorted by start and may overlap.
 
     Where the track has not begun or has ended, the waveform is silent. So is a photo's.
+    More than a moment of damaged sound raises MediaError. With `damage`, it is silent too, and
+    its span is added there.
     """
     if is_photo(path):
         yield from (
             np.zeros(round((end - start) * SAMPLE_RATE), np.float32) for start, end in spans
         )
         return
-    with open_media(path) as container:
-        blocks = _blocks(container)
+    with closing(_blocks(path, _spoken_track(path), damage)) as blocks:
         held: deque[tuple[int, Samples]] = deque()
         for start, end in spans:
             first, last = round(start * SAMPLE_RATE), round(end * SAMPLE_RATE)
@@ -84,11 +96,60 @@ def resample(waveform: Samples, rate: int) -> Samples:
     )
 
 
-def _blocks(container: InputContainer) -> Iterator[tuple[int, Samples]]:
-    """(first sample's index, samples (channels, n)) through the whole track."""
-    if not (stream := audio_stream(container)):
-        return
-    zero = origin(container)
+def _spoken_track(path: Path) -> int:
+    """The default track's place in `audio_streams`, unless it is dead and another is not."""
+    with open_media(path) as container:
+        tracks = len(audio_streams(container))
+    if tracks < 2 or (default := _lively_seconds(path, 0)) >= _ENOUGH_LIVELY_SECONDS / 2:
+        return 0
+    return int(np.argmax([2 * default, *(_lively_seconds(path, n) for n in range(1, tracks))]))
+
+
+def _lively_seconds(path: Path, track: int) -> int:
+    def is_lively(blocks: Iterator[tuple[int, Samples]]) -> bool:
+        changes = np.diff(np.concatenate([mix_down(samples) for _, samples in blocks]))
+        if len(changes) < SAMPLE_RATE / 4:
+            return False
+        power = [np.mean(part**2) for part in np.array_split(changes, 20)]
+        low, high = np.percentile(power, [20, 80])
+        return bool(high > _LIVELY_SWING * low)
+
+    with closing(_blocks(path, track, Damage())) as blocks:
+        seconds = groupby(blocks, key=lambda block: block[0] // SAMPLE_RATE)
+        lively = filter(None, (is_lively(second) for _, second in seconds))
+        return sum(islice(lively, _ENOUGH_LIVELY_SECONDS))
+
+
+def _decoded(
+    path: Path, track: int, damage: Damage | None
+) -> Iterator[tuple[float | None, av.AudioFrame]]:
+    """Each frame of a track that decodes, with its time if it has one."""
+    with open_media(path) as container:
+        if not (streams := audio_streams(container)):
+            return
+        stream, zero, lost = streams[track], origin(container), 0.0
+        packets = Packets(container, media_streams(container))
+        for packet in chain((p for p in packets if p.stream_index == stream.index), [None]):
+            try:
+                frames = stream.decode(packet)
+            except av.FFmpegError:
+                if packet is None:
+                    return
+                start = packets.end if packet.pts is None else float(packet.pts * packet.time_base)
+                start, seconds = start - zero, float((packet.duration or 0) * packet.time_base)
+                first, lost = not lost, lost + (seconds or _JITTER_SECONDS)
+                if damage is not None or lost > _HARMLESS_SECONDS:
+                    report(damage, path, start, start + seconds, "the sound is damaged")
+                elif first:
+                    log.warning("%s: a moment of sound is damaged at %.1f s.", path, start)
+                continue
+            yield from ((None if f.time is None else f.time - zero, f) for f in frames)
+
+
+def _blocks(
+    path: Path, track: int, damage: Damage | None
+) -> Generator[tuple[int, Samples], None, None]:
+    """(first sample's index, samples (channels, n)) through a whole track."""
     resampler: av.AudioResampler | None = None
     shape = None
     position, expected = 0, 0.0
@@ -101,8 +162,8 @@ def _blocks(container: InputContainer) -> Iterator[tuple[int, Samples]]:
             yield position, samples
             position += part.samples
 
-    for frame in container.decode(stream):
-        time = expected if frame.time is None else frame.time - zero
+    for stamp, frame in _decoded(path, track, damage):
+        time = expected if stamp is None else stamp
         frame_shape = (frame.sample_rate, frame.layout.name, frame.format.name)
         if frame_shape != shape or abs(time - expected) > _JITTER_SECONDS:
             yield from convert(None)

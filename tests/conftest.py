@@ -8,7 +8,7 @@ import torch
 
 import avreid
 from avreid.data.synthetic import write_synthetic_data
-from tests.helpers import PRECOMPUTED, SMALL, write_feature_data
+from tests.helpers import EVERYONE, PRECOMPUTED, SMALL, write_feature_data
 
 hypothesis.settings.register_profile(
     "quick", max_examples=40, derandomize=True, deadline=None, database=None
@@ -61,7 +61,9 @@ def media_data(tmp_path_factory):
 def _media_run(media_data, tmp_path_factory):
     folder = tmp_path_factory.mktemp("media-run")
     people = "data.people=[synthetic-1,synthetic-2,synthetic-3]"
-    return avreid.fit(media_data, folder, enrol="studio", overrides=[*SMALL, people]).folder
+    return avreid.fit(
+        media_data, folder, enrol="studio", overrides=[*SMALL, *EVERYONE, people]
+    ).folder
 
 
 @pytest.fixture

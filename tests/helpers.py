@@ -19,7 +19,9 @@ from avreid.models.training import train_classifiers
 
 SMALL = ["train.audio_layers=[24,12]", "train.video_layers=[24,16,12]", "stream.orders=3"]
 EVERYONE = ["identify.false_alarm=1"]
-PRECOMPUTED = ["audio.features=precomputed", "video.features=precomputed", *SMALL]
+# Cosines between random directions, of 16 and 10 dimensions as in `synthetic_rows`.
+CALIBRATED = ["audio.calibration=[0,0.2]", "video.calibration=[0,0.25]"]
+PRECOMPUTED = ["audio.features=precomputed", "video.features=precomputed", *SMALL, *CALIBRATED]
 
 
 def synthetic_rows(person, rng, shift=0.0, noise=0.6):

@@ -71,7 +71,6 @@ def test_the_demo(run_cli, tmp_path):
     [
         ({}, ["nowhere"], "nowhere does not exist"),
         ({}, ["seed=1"], "DATA is missing"),
-        ({"a": "good"}, ["data"], "at least two; found only a"),
         ({"a": "good", "b": "broken"}, ["data"], "b/clip.mp4: damaged"),
         ({"a": "good", "b": "silent"}, ["data"], "No usable enrolment for b"),
         ({"a": "good"}, ["data", "segments.second=2"], "Did you mean segments.seconds"),

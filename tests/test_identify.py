@@ -45,7 +45,7 @@ def test_a_timeline_covers_the_file_and_says_why_nothing_was_learned(media_run, 
         (15, "", "nobody"),
     ]
     assert float(rows[-1]["end"]) == pytest.approx(17.4, abs=0.1)
-    assert (audit[0]["video_top1"], audit[0]["video_teacher"]) == ("synthetic-1", "audio")
+    assert (audit[1]["video_top1"], audit[1]["video_teacher"]) == ("synthetic-2", "audio")
     assert (audit[2]["audio_why_not"], audit[2]["video_why_not"]) == ("no speech", "nobody in view")
     assert (
         (tmp_path / "out/timeline.rttm")

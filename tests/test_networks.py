@@ -22,7 +22,7 @@ from avreid.features.protocols import Box, Detection, Sighting
 from avreid.features.resources import HubFile, Resources
 from avreid.features.video.face_onnx import FaceOnnx
 from avreid.features.video.vggface import VggFace
-from tests.helpers import SMALL, pictures
+from tests.helpers import EVERYONE, SMALL, pictures
 
 FACE = Detection(Box(130, 50, 60, 60), "face")
 
@@ -86,7 +86,7 @@ def test_a_run_refuses_another_model_under_the_same_name(media_data, tmp_path):
         media_data,
         tmp_path / "run",
         enrol="studio",
-        overrides=[*SMALL, *words, f"models.dir={tmp_path}"],
+        overrides=[*SMALL, *EVERYONE, *words, f"models.dir={tmp_path}"],
     )
     (tmp_path / "moved").mkdir()
     (tmp_path / "voice.onnx").rename(tmp_path / "moved/voice.onnx")

@@ -120,11 +120,3 @@ def test_one_file_cannot_enrol_two_people(media_data, tmp_path):
         shutil.copy(media_data / "studio/synthetic-1.mp4", tmp_path / person / f"{person}.mp4")
     with pytest.raises(DataError, match=r"same footage enrols alice.* and bob"):
         avreid.fit(tmp_path, tmp_path / "run", overrides=["segments.enrol=all"])
-
-
-def test_a_lone_face_is_pointed_out(media_data, media_run, caplog):
-    avreid.enrol(media_run, "wearer", media_data / "studio/synthetic-4.mp4", only="audio")
-    for number in (2, 3):
-        avreid.forget(media_run, f"synthetic-{number}")
-    avreid.load(media_run)
-    assert "Only synthetic-1 has a face enrolled" in caplog.text

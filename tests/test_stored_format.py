@@ -11,6 +11,7 @@ import pytest
 
 import avreid
 from avreid.modality import each
+from tests.helpers import EVERYONE
 
 DATA = Path(__file__).parent / "data"
 EXPECTED = json.loads((DATA / "run-format-1.json").read_text())
@@ -31,18 +32,20 @@ def posteriors(model):
 @pytest.mark.parametrize("method", ["memory", "kld"])
 @pytest.mark.parametrize("state", ["enrolled", "adapted"])
 def test_it_answers_as_it_did_when_it_was_saved(run, method, state):
-    model = avreid.load(run, method=method, fresh=state == "enrolled")
+    model = avreid.load(run, method=method, fresh=state == "enrolled", overrides=EVERYONE)
     assert model.people == ["synthetic-1", "synthetic-2", "synthetic-3"]
     assert model.steps == EXPECTED[method][state]["steps"]
     assert posteriors(model) == pytest.approx(EXPECTED[method][state]["posteriors"], abs=1e-4)
 
 
 def test_its_state_can_be_rebuilt_from_the_journal(run):
-    model = avreid.load(run, overrides=["options.methods.memory.capacity=64"])
+    model = avreid.load(run, overrides=[*EVERYONE, "options.methods.memory.capacity=64"])
     assert posteriors(model) == pytest.approx(EXPECTED["memory"]["adapted"]["posteriors"], abs=1e-4)
 
 
 def test_it_still_takes_footage_and_people(run, media_data, tmp_path):
     avreid.enrol(run, "synthetic-4", media_data / "studio/synthetic-4.mp4")
-    avreid.identify(run, media_data / "studio/synthetic-1.mp4", tmp_path / "out", save=True)
-    assert avreid.load(run).steps == EXPECTED["memory"]["adapted"]["steps"] + 5
+    avreid.identify(
+        run, media_data / "studio/synthetic-1.mp4", tmp_path / "out", save=True, overrides=EVERYONE
+    )
+    assert avreid.load(run, overrides=EVERYONE).steps == EXPECTED["memory"]["adapted"]["steps"] + 5

@@ -32,7 +32,10 @@ PRECOMPUTED = ["audio.features=precomputed", "video.features=precomputed"]
 def length(folder: Path) -> Iterator[Case]:
     write_synthetic_data(folder, people=3, seconds=30)
     run = avreid.fit(
-        folder, folder / "run", enrol="studio", overrides=[f"cache.dir={folder}/cache"]
+        folder,
+        folder / "run",
+        enrol="studio",
+        overrides=[f"cache.dir={folder}/cache", "identify.false_alarm=1"],
     ).folder
     clips = (repeat(folder / "studio/synthetic-1.mp4", folder / f"{n}.mp4", n) for n in (12, 120))
     yield (

@@ -36,7 +36,7 @@ from avreid.evaluation.cell import (
 from avreid.evaluation.open_set import stranger_draws
 from avreid.features.probing import probe_segments, raise_faults
 from avreid.features.store import FeatureStore
-from avreid.models.enrolment import Enrolment
+from avreid.models.enrolment import Enrolment, require_two_people
 from avreid.reports.results import Results, write_results
 from avreid.runs.fitting import gather_enrolment
 from avreid.runtime.loggers import open_logger
@@ -116,6 +116,7 @@ def _plan(
     for enrol in enrolling:
         if tests := [test for test in wanted or enrolling if test == enrol or enrol in sources]:
             enrolments[enrol] = gather_enrolment(segments, enrol, store, {})
+            require_two_people(enrolments[enrol].people, enrol)
             for cell in make_cells(enrol, tests, testable, settings.stream):
                 require_enrolled(cell, enrolments[enrol].people)
                 refuse_leaks(enrolments[enrol].segments, cell.segments)

@@ -17,7 +17,7 @@ from avreid.errors import listing
 from avreid.features.probing import probe_segments
 from avreid.features.store import FeatureStore
 from avreid.modality import MODALITIES
-from avreid.models.enrolment import Enrolment, require_two_people
+from avreid.models.enrolment import Enrolment
 from avreid.runs.fitting import gather_enrolment, train_run
 from avreid.runs.run import Run
 from avreid.runtime.loggers import open_logger
@@ -40,10 +40,6 @@ def fit(
     folder = RUN_FOLDER.choose(output, overwrite)
     recordings = find_recordings(data, settings.data)
     condition = enrolment_condition(recordings, enrol and clean_name(enrol, "condition"))
-    require_two_people(
-        sorted({r.person for r in recordings if r.condition == condition and r.split != "test"}),
-        condition,
-    )
     store = FeatureStore(settings)
     segments, faults = probe_segments(recordings, settings)
     enrolment = gather_enrolment(segments, condition, store, faults)

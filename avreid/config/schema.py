@@ -25,6 +25,9 @@ def _as_list(value: Any) -> Any:
 Commas = BeforeValidator(_as_list)
 Names = Annotated[list[str], Commas]
 Share = Annotated[float, Field(ge=0, le=1)]
+MeanAndDeviation = Annotated[
+    tuple[Annotated[float, Field(gt=-1, lt=1)], Annotated[float, Field(gt=0, lt=1)]], Commas
+]
 Layers = Annotated[
     list[Annotated[int, Field(ge=1, le=8192)]], Field(min_length=1, max_length=16), Commas
 ]
@@ -48,12 +51,14 @@ class Segments:
 class Audio:
     features: str = "ivector"
     counts: bool | None = None
+    calibration: MeanAndDeviation | None = None
 
 
 @dataclass(config=_SECTION)
 class Video:
     features: str = "histogram"
     counts: bool | None = None
+    calibration: MeanAndDeviation | None = None
     detector: str = "opencv"
     fps: float = Field(default=2.5, ge=0.01, le=240)
     carry: float = Field(default=1.0, ge=0, le=600)

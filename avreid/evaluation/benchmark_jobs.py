@@ -64,7 +64,7 @@ def run_cell(job: CellJob) -> None:
         test_stream = LabelledStream.build(
             setup, reduced.people, cell.segments, store.load(cell.segments), settings.stream
         )
-        records = open_set_records(setup, test_stream, cell.tests)
+        records = open_set_records(setup, store.calibrations, test_stream, cell.tests)
         runner.tables["open_set"] += [
             {"enrol": cell.enrol} | record | {"draw": draw} for record in records
         ]

@@ -1,6 +1,7 @@
 """Identification against false alarms, with some people left out of enrolment."""
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 
 import numpy as np
 import torch
@@ -12,10 +13,13 @@ from torch import Tensor
 from avreid.adaptation.adapter import Adapter
 from avreid.adaptation.loop import run_loop
 from avreid.adaptation.open_set.gate import GatedAdapter
+from avreid.adaptation.open_set.scorer import Scorer
 from avreid.adaptation.protocols import NOBODY, Observation, Setup
 from avreid.evaluation.labelled_stream import STRANGER, LabelledStream
 from avreid.evaluation.metrics import Record
 from avreid.evaluation.trial import lockstep_groups
+from avreid.features.calibration import Calibration
+from avreid.modality import Pair
 
 FALSE_ALARMS = (1, 2, 5, 10, 20, 50)
 COSINE = "frozen cosine"
@@ -36,7 +40,10 @@ def stranger_draws(people: Sequence[str], share: float, seed: int) -> list[set[s
 
 
 def open_set_records(
-    setup: Setup, test_stream: LabelledStream, tests: Sequence[str]
+    setup: Setup,
+    calibrations: Pair[Calibration | None],
+    test_stream: LabelledStream,
+    tests: Sequence[str],
 ) -> Iterator[Record]:
     """For `identify`'s method and for frozen cosine scoring, in each test condition.
 
@@ -48,7 +55,8 @@ def open_set_records(
     conditions = np.array([segment.condition for segment in test_stream.segments])[
         test_stream.plan.shown
     ]
-    for name, build in ((method, _gated), (COSINE, _frozen_cosine)):
+    gated = partial(_gated, Scorer(setup, calibrations))
+    for name, build in ((method, gated), (COSINE, _frozen_cosine)):
         candidate, score, person = _answers(build, setup, test_stream)
         for test in tests:
             known, strangers = (
@@ -96,8 +104,8 @@ def _answers(
     )
 
 
-def _gated(setup: Setup, streams: int) -> Callable[[Observation], Answer]:
-    gated = GatedAdapter(Adapter.build(setup.settings.identify.method, setup, streams))
+def _gated(scorer: Scorer, setup: Setup, streams: int) -> Callable[[Observation], Answer]:
+    gated = GatedAdapter(Adapter.build(setup.settings.identify.method, setup, streams), scorer)
 
     def answer(observation: Observation) -> Answer:
         _, decision = gated.step(observation)

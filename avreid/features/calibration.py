@@ -35,13 +35,13 @@ class Calibration:
 # By the model file's SHA-256. docs/models.md says where each figure comes from.
 _KNOWN_MODELS = {
     # CAM++
-    "28af10471584d99e352bf380e74efa7dd9700e2997a8a418c5ffd4cba206ca8f": Calibration(0.38, 0.075),
+    "28af10471584d99e352bf380e74efa7dd9700e2997a8a418c5ffd4cba206ca8f": Calibration(0.45, 0.075),
     # dlib's face ResNet
-    "76ed2c0621a11e9c302158a114649e31807dba2c060b06000e2aa0b5ad07870f": Calibration(0.84, 0.033),
+    "76ed2c0621a11e9c302158a114649e31807dba2c060b06000e2aa0b5ad07870f": Calibration(0.84, 0.034),
     # SFace
-    "0ba9fbfa01b5270c96627c4ef784da859931e02f04419c829e83484087c34e79": Calibration(0.08, 0.092),
+    "0ba9fbfa01b5270c96627c4ef784da859931e02f04419c829e83484087c34e79": Calibration(0.1, 0.1),
     # WeSpeaker ResNet34-LM
-    "7bb2f06e9df17cdf1ef14ee8a15ab08ed28e8d0ef5054ee135741560df2ec068": Calibration(0.1, 0.097),
+    "7bb2f06e9df17cdf1ef14ee8a15ab08ed28e8d0ef5054ee135741560df2ec068": Calibration(0.1, 0.125),
 }
 
 

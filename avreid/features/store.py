@@ -53,9 +53,7 @@ class FeatureStore:
         self.descriptions: dict[str, Any] = {
             m: self.pipelines.of(m).description for m in MODALITIES
         }
-        self.calibrations: Pair[Calibration | None] = each(
-            lambda m: getattr(self.pipelines.of(m).extractor.instance, "calibration", None)
-        )
+        self.calibrations = each(self._calibration)
         self._keys = each(lambda modality: value_digest([modality, self.descriptions[modality]]))
         self._box_digests: dict[Path, str] = {}
 
@@ -105,6 +103,17 @@ class FeatureStore:
         return value_digest(
             [(s.start, s.end, source and (source.digest, source.key)) for s, source in sources]
         )
+
+    def _calibration(self, modality: Modality) -> Calibration | None:
+        """What the setting says or, where it is unset, what the extractor declares."""
+        if given := getattr(self.settings, modality).calibration:
+            return Calibration(*given)
+        extractor = self.pipelines.of(modality).extractor
+        declared = getattr(extractor.instance, "calibration", None)
+        extractor.plugin.require(
+            isinstance(declared, Calibration | None), "has a calibration that is not a Calibration"
+        )
+        return declared
 
     def _source(self, segment: Segment, modality: Modality) -> _Source | None:
         path = source_file(segment.recording, modality, self.settings)

@@ -11,9 +11,10 @@ from avreid.data.segments import (
     Segment,
     refuse_double_enrolment,
 )
+from avreid.errors import DataError
 from avreid.features.probing import Faults
 from avreid.features.store import FeatureStore
-from avreid.models.enrolment import Enrolment, require_two_people
+from avreid.models.enrolment import Enrolment
 from avreid.runs.run import Run
 
 if TYPE_CHECKING:
@@ -26,7 +27,8 @@ def gather_enrolment(
     chosen = [s for s in segments if s.condition == condition and s.split == "enrol"]
     refuse_double_enrolment(chosen)
     enrolment = Enrolment(chosen, store.load(chosen, faults))
-    require_two_people(enrolment.people, condition)
+    if not chosen:
+        raise DataError("Nobody can be enrolled: no recording gives an enrolment segment.")
     enrolment.require_usable()
     return enrolment
 

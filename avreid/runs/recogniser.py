@@ -5,18 +5,17 @@ from pathlib import Path
 
 from numpy.typing import ArrayLike
 
-from avreid._internal.progress import log
 from avreid._internal.storage import file_digest, value_digest
 from avreid.adaptation.adapter import Adapter
 from avreid.adaptation.open_set.gate import GatedAdapter
+from avreid.adaptation.open_set.scorer import Scorer, check_open_set
 from avreid.adaptation.protocols import Observation
 from avreid.adaptation.views import make_setup, make_views
 from avreid.errors import DataError, RunError
 from avreid.features.pipelines import AudioPipeline, VideoPipeline
 from avreid.features.protocols import Rows, absent
 from avreid.media.sound import SAMPLE_RATE
-from avreid.modality import MODALITIES, Pair, each
-from avreid.models.enrolment import require_two_people
+from avreid.modality import Pair, each
 from avreid.runs.answer import Answer, make_answer
 from avreid.runs.journal import Entry, Journal
 from avreid.runs.live_input import live_features, live_frames, live_sound
@@ -28,14 +27,15 @@ class Recogniser:
     """Names people one segment at a time. It changes no file until `save` is called."""
 
     def __init__(self, run: Run, method: str | None = None, *, fresh: bool = False) -> None:
-        require_two_people(run.people)
-        _warn_of_lone_people(run)
+        if not run.people:
+            raise RunError(f"Nobody is enrolled in {run.folder}. `avreid enrol` adds someone.")
         self.run = run
         self.method = method or run.settings.identify.method
         self.store = run.feature_store()
         self._setup = make_setup(run.models, run.enrolment, run.settings)
+        check_open_set(self._setup, self.store.calibrations)
         adapter = Adapter.build(self.method, self._setup, streams=1)
-        self._gated = GatedAdapter(adapter)
+        self._gated = GatedAdapter(adapter, Scorer(self._setup, self.store.calibrations))
         settings = run.settings
         options = {kind: settings.options.get(kind) for kind in ("methods", "rho", "fusion")}
         versions = getattr(adapter.method, "version", None), self._gated.version
@@ -149,14 +149,3 @@ class Recogniser:
             absent() if waveform is None else audio.rows(live_sound(waveform, sample_rate)),
             absent() if frames is None else video.rows(live_frames(frames, fps, self.run.settings)),
         )
-
-
-def _warn_of_lone_people(run: Run) -> None:
-    for modality, trait in zip(MODALITIES, ("voice", "face"), strict=True):
-        people = run.enrolment.people_with(modality)
-        if len(people) == 1 and run.settings.identify.false_alarm < 1:
-            log.warning(
-                "Only %s has a %s enrolled, so nothing shows how others' differ, and it cannot name"
-                " them by itself. Enrol a second person's.",
-                *(*people, trait),
-            )

@@ -1,7 +1,4 @@
-"""Deciding whether a segment shows an enrolled person at all, and whether to learn from it.
-
-docs/strangers.md explains the rules.
-"""
+"""Deciding whether a segment shows an enrolled person at all, and whether to learn from it."""
 
 from dataclasses import dataclass
 
@@ -10,22 +7,15 @@ from torch import Tensor
 
 from avreid._internal.tensors import State, join, part
 from avreid.adaptation.adapter import Adapter, Step
-from avreid.adaptation.open_set.impostors import Impostors, threshold
+from avreid.adaptation.open_set.normalisation import threshold
+from avreid.adaptation.open_set.scorer import Scorer
 from avreid.adaptation.protocols import NOBODY, Observation, Prediction
-from avreid.adaptation.reliability.estimator import Reliability, ReliabilityEstimate
-from avreid.modality import Modality, Pair, each
+from avreid.modality import Pair, each
 
-_TRUSTED = 0.5
-# However lax the user is about naming, a conflict takes two confident answers.
-_CONFIDENT_FALSE_ALARM = 0.05
-# A modality near its enrolment that scores a person below this may well be of somebody else.
-_SUPPORT = 1.5
-# Whoever looks like an enrolled person tends to sound like them too, if only by sex and age.
-_CORRELATION = 0.3
-# The share of the false alarms that a face may add by outvoting the voice.
-_FACE_ALONE = 0.2
-# Up to this mismatch, a segment is no farther from enrolment than strangers are.
-_AS_NEAR_AS_STRANGERS = 1.5
+# Where everyone is to be named, a conflict still takes two matches that chance seldom gives.
+_CONFLICT_FALSE_ALARM = 0.002
+# Nine impostors in ten score below this.
+_SUPPORT = 1.3
 
 
 @dataclass(frozen=True)
@@ -33,9 +23,9 @@ class Decision:
     """All (streams,). People are numbers, or NOBODY."""
 
     candidate: Tensor  # the best guess, however weak
-    score: Tensor  # rises with the evidence that the candidate is no stranger
+    score: Tensor  # the candidate's
     person: Tensor  # the candidate, where the score passes the threshold
-    confidence: Tensor  # 0 to 1
+    confidence: Tensor  # the probability that it is the candidate
     heard: Tensor  # whom the voice names by itself
     seen: Tensor  # whom the picture names by itself
     conflict: Tensor  # the two confidently name different people
@@ -43,112 +33,76 @@ class Decision:
 
 
 class GatedAdapter:
-    """A method behind the stranger and conflict gates.
-
-    The method proposes a person, and enrolment vouches for them or not. What the method has
-    learned never vouches, or a stranger who slipped through once would do so ever after.
-    """
+    """A method that may name, and learn from, only those whom the scorer accepts."""
 
     # Raise this when the state's tensors change meaning.
     version = 1
 
-    def __init__(self, adapter: Adapter) -> None:
-        self.adapter, setup = adapter, adapter.setup
-        self._reliability = Reliability(setup)
-        self._impostors = each(lambda m: Impostors(setup, m, self._reliability.spaces.of(m)))
-        false_alarm = setup.settings.identify.false_alarm
-        self._to_name = threshold(false_alarm, setup.people)
-        self._to_conflict = threshold(min(false_alarm, _CONFIDENT_FALSE_ALARM), setup.people)
-        self._to_outvote = threshold(_FACE_ALONE * false_alarm, setup.people)
-        self._reliability.reset(adapter.streams)
+    def __init__(self, adapter: Adapter, scorer: Scorer) -> None:
+        self.adapter, self.scorer = adapter, scorer
+        self._confident, self._support = scorer.threshold, _SUPPORT
+        if adapter.setup.settings.identify.false_alarm == 1:
+            self._confident = threshold(_CONFLICT_FALSE_ALARM, adapter.setup.people)
+            self._support = -torch.inf
 
     def reset(self, streams: int) -> None:
         self.adapter.reset(streams)
-        self._reliability.reset(streams)
 
     def predict(self, observation: Observation) -> tuple[Prediction, Decision]:
         """Changes nothing."""
         prediction = self.adapter.predict(observation)
-        return prediction, self._judge(prediction, self._reliability.estimate(observation))
+        return prediction, self._decide(observation, prediction)
 
     def step(self, observation: Observation) -> tuple[Step, Decision]:
-        prediction = self.adapter.predict(observation)
-        estimates = self._reliability.estimate(observation)
-        decision = self._judge(prediction, estimates)
+        prediction, decision = self.predict(observation)
         pseudo_labels = self.adapter.learn(observation, prediction, decision.may_learn)
-        self._reliability.remember(estimates, decision.may_learn, decision.candidate)
         return Step(prediction, pseudo_labels), decision
 
     def state_dict(self) -> State:
-        return join({"method": self.adapter.state_dict(), "gate": self._reliability.state_dict()})
+        return join({"method": self.adapter.state_dict()})
 
     def load_state_dict(self, state: State) -> None:
         self.adapter.load_state_dict(part(state, "method"))
-        device = self.adapter.setup.settings.device
-        self._reliability.load_state_dict({k: v.to(device) for k, v in part(state, "gate").items()})
 
-    def _judge(self, prediction: Prediction, estimates: Pair[ReliabilityEstimate]) -> Decision:
-        def scores(people: Pair[Tensor]) -> Pair[Tensor]:
-            return each(lambda m: self._score(m, estimates.of(m), people.of(m)))
-
-        trusted = each(lambda modality: _may_object(estimates.of(modality)))
-        favourites = each(lambda modality: prediction.posteriors.of(modality).argmax(1))
-        alone = scores(favourites)
-        sure = each(lambda m: trusted.of(m) & (alone.of(m) > self._to_conflict))
-        conflict = sure.audio & sure.video & (favourites.audio != favourites.video)
-        # A stranger's voice must not cost a clearly seen person their name.
-        face_decides = conflict | (trusted.video & (alone.video > self._to_outvote))
-
-        belief = torch.where(face_decides[:, None], prediction.video, prediction.fused)
-        probability, candidate = belief.max(1)
-        support = scores(Pair(candidate, candidate))
-        speaks = each(
-            lambda m: estimates.of(m).present & self._reliability.spaces.of(m).knows[candidate]
-        )
-        pooled = self._pool(support, speaks, estimates)
-        score = torch.where(face_decides, pooled.maximum(alone.video), pooled)
-        named = (probability > 0) & (score > self._to_name)
-
-        near = each(lambda m: trusted.of(m) | (estimates.of(m).mismatch < _AS_NEAR_AS_STRANGERS))
-        doubts = each(lambda m: near.of(m) & speaks.of(m) & (support.of(m) < _SUPPORT))
-        learns = named & ~conflict & ~((doubts.audio | doubts.video) & (self._to_name > -torch.inf))
-
-        def by_itself(modality: Modality) -> Tensor:
-            credible = trusted.of(modality) | (named & (favourites.of(modality) == candidate))
-            passes = estimates.of(modality).present & (alone.of(modality) > self._to_name)
-            return favourites.of(modality).masked_fill(~(credible & passes), NOBODY)
-
+    def _decide(self, observation: Observation, prediction: Prediction) -> Decision:
+        scores = each(lambda m: self.scorer.scores(m, observation.of(m).mean))
+        conflict = self._conflict(scores)
+        # In a conflict, the segment goes to the person in view.
+        joint = torch.where(conflict[:, None], scores.video, self.scorer.combine(*scores))
+        person = self._name(joint, prediction.fused)
+        candidate = torch.where(person == NOBODY, joint.argmax(1), person)
+        score = _of(joint, candidate)
+        learns = (person != NOBODY) & ~conflict & self._supported(observation, scores, candidate)
         return Decision(
-            candidate=candidate.masked_fill(probability == 0, NOBODY),
+            candidate=candidate.masked_fill(score == -torch.inf, NOBODY),
             score=score,
-            person=candidate.masked_fill(~named, NOBODY),
-            confidence=(probability * torch.special.ndtr(score) ** belief.shape[1]).clamp(0, 1),
-            heard=by_itself("audio"),
-            seen=by_itself("video"),
+            person=person,
+            confidence=_of(self.scorer.probabilities(joint), candidate),
+            heard=self._name(scores.audio, prediction.audio),
+            seen=self._name(scores.video, prediction.video),
             conflict=conflict,
-            may_learn=each(lambda modality: learns & speaks.of(modality)),
+            may_learn=each(lambda modality: learns & observation.of(modality).present),
         )
 
-    def _score(self, modality: Modality, own: ReliabilityEstimate, person: Tensor) -> Tensor:
-        """One modality's score (streams,) for `person` (streams,)."""
-        cosines = self._reliability.cosines_apart(modality, own, person)
-        return self._impostors.of(modality).scores(cosines)
+    def _name(self, scores: Tensor, posterior: Tensor) -> Tensor:
+        """The method's choice (streams,) among those whose scores (streams, people) pass."""
+        passes = scores > self.scorer.threshold
+        return posterior.masked_fill(~passes, -1).argmax(1).masked_fill(~passes.any(1), NOBODY)
 
-    def _pool(
-        self, scores: Pair[Tensor], speaks: Pair[Tensor], estimates: Pair[ReliabilityEstimate]
-    ) -> Tensor:
-        """A weighted sum (streams,) that is standard normal for strangers, as its terms are."""
+    def _conflict(self, scores: Pair[Tensor]) -> Tensor:
+        """Where (streams,) voice and face each surely match somebody, but nobody matches both."""
+        heard, seen = scores.audio > self._confident, scores.video > self._confident
+        return heard.any(1) & seen.any(1) & ~(heard & seen).any(1)
+
+    def _supported(self, observation: Observation, scores: Pair[Tensor], person: Tensor) -> Tensor:
+        """Where (streams,) neither modality is likely to be somebody other than `person`, as a
+        stranger's voice over a known face is."""
         audio, video = each(
-            lambda m: speaks.of(m) * estimates.of(m).trust * self._impostors.of(m).separation
+            lambda m: ~observation.of(m).present | (_of(scores.of(m), person) > self._support)
         )
-        variance = audio.square() + video.square() + 2 * _CORRELATION * audio * video
-        return (audio * scores.audio + video * scores.video) / variance.sqrt().clamp(min=1e-6)
+        return audio & video
 
 
-def _may_object(estimate: ReliabilityEstimate) -> Tensor:
-    """Where (streams,) a modality is reliable enough to contradict the other.
-
-    Agreement alone must not earn that. Only segments that passed the gates are remembered, so a
-    modality that could object would go on agreeing with all of them, however broken it was.
-    """
-    return estimate.present & (torch.minimum(estimate.prior, estimate.trust) > _TRUSTED)
+def _of(values: Tensor, person: Tensor) -> Tensor:
+    """Each stream's value, of (streams, people), for its `person` (streams,)."""
+    return values.gather(1, person[:, None])[:, 0]

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from avreid.commands.identify import identify
     from avreid.commands.load import load
     from avreid.commands.plugins import plugins
+    from avreid.commands.refit import refit
     from avreid.commands.reset import reset
     from avreid.commands.train_extractor import train_extractor
 
@@ -34,6 +35,7 @@ __all__ = [
     "identify",
     "load",
     "plugins",
+    "refit",
     "reset",
     "train_extractor",
 ]

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from avreid.config import Settings, dump_settings, inherit_settings, load_settings
+from avreid.config.parsing import read_yaml
 from avreid.errors import SettingsError
 from avreid.runtime.registry import check_names
 
@@ -33,7 +34,7 @@ def test_later_layers_win():
 def test_names_stay_text_through_a_run_folder(tmp_path):
     words = ["data.people=[007,no,NA,1e3,'null',Zoë]", "data.layout={condition}/{person}.*"]
     (tmp_path / "s.yaml").write_text(dump_settings(load_settings(None, words)), encoding="utf-8")
-    data = inherit_settings(tmp_path / "s.yaml").data
+    data = inherit_settings(read_yaml(tmp_path / "s.yaml")).data
     assert data.people == ["007", "no", "NA", "1e3", "null", "Zoë"]
     assert data.layout == "{condition}/{person}.*"
 
@@ -90,12 +91,12 @@ def test_a_bad_setting_is_named(word, message):
 def test_a_run_folder_cannot_smuggle_anything_in(tmp_path, text, message):
     (tmp_path / "s.yaml").write_text(text)
     with pytest.raises(SettingsError, match=message):
-        inherit_settings(tmp_path / "s.yaml")
+        inherit_settings(read_yaml(tmp_path / "s.yaml"))
 
 
 def test_a_run_does_not_decide_where_data_is_sent(tmp_path):
     (tmp_path / "s.yaml").write_text("wandb: {mode: online}\ncluster: tcp://127.0.0.1:1\nseed: 4")
-    settings = inherit_settings(tmp_path / "s.yaml")
+    settings = inherit_settings(read_yaml(tmp_path / "s.yaml"))
     assert (settings.wandb.mode, settings.cluster, settings.seed) == ("disabled", None, 4)
 
 

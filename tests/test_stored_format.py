@@ -1,6 +1,8 @@
-"""A format 1 run of synthetic people, with adapted states, that every release must open whole.
+"""Runs of synthetic people, with adapted states, that every release must open whole.
 
-Never write `data/run-format-1` again. A new format gets a folder of its own beside it.
+Release 0.1.0 wrote the format 1 folders: never write them again. `embeddings` uses the random
+networks in `data/tiny-networks`, and `enrol` added its third person. `capped` has precomputed
+features and a full journal, so its states cannot be rebuilt from that.
 """
 
 import json
@@ -10,42 +12,118 @@ from pathlib import Path
 import pytest
 
 import avreid
+from avreid.adaptation.methods.base import Base
+from avreid.errors import ModelError, RunError
+from avreid.features.video.face_onnx import FaceOnnx
 from avreid.modality import each
+from avreid.runs.run import open_run
 from tests.helpers import EVERYONE
 
 DATA = Path(__file__).parent / "data"
-EXPECTED = json.loads((DATA / "run-format-1.json").read_text())
+PAPER, EMBEDDINGS, CAPPED = NAMES = [f"run-format-1{end}" for end in ("", "-embeddings", "-capped")]
+EXPECTED = {name: json.loads((DATA / f"{name}.json").read_text()) for name in NAMES}
+WORDS = [f"models.dir={DATA / 'tiny-networks'}", *EVERYONE]
 
 
 @pytest.fixture
-def run(tmp_path):
-    return shutil.copytree(DATA / "run-format-1", tmp_path / "run")
+def run(request, tmp_path):
+    return shutil.copytree(DATA / request.param, tmp_path / request.param)
+
+
+def with_runs(*names):
+    return pytest.mark.parametrize("run", names, indirect=True)
 
 
 def posteriors(model):
-    """Of a blend of two enrolled people, so that none is close to 0 or 1."""
+    """Of a blend of two enrolled people, so that few are close to 0 or 1."""
     features = model.run.enrolment.features
     blend = each(lambda m: (features.of(m)[0][:1] + features.of(m)[-1][:1]) / 2)
     return [top[person] for top in model.step_features(blend).top for person in model.people]
 
 
+def as_saved(run, method, state="adapted"):
+    return pytest.approx(EXPECTED[run.name][method][state]["posteriors"], abs=1e-4)
+
+
+def contents(run):
+    return {path.name: path.read_bytes() for path in run.iterdir()}
+
+
+@with_runs(*NAMES)
 @pytest.mark.parametrize("method", ["memory", "kld"])
 @pytest.mark.parametrize("state", ["enrolled", "adapted"])
 def test_it_answers_as_it_did_when_it_was_saved(run, method, state):
-    model = avreid.load(run, method=method, fresh=state == "enrolled", overrides=EVERYONE)
+    model = avreid.load(run, method=method, fresh=state == "enrolled", overrides=WORDS)
     assert model.people == ["synthetic-1", "synthetic-2", "synthetic-3"]
-    assert model.steps == EXPECTED[method][state]["steps"]
-    assert posteriors(model) == pytest.approx(EXPECTED[method][state]["posteriors"], abs=1e-4)
+    assert model.steps == EXPECTED[run.name][method][state]["steps"]
+    assert posteriors(model) == as_saved(run, method, state)
+    assert contents(run) == contents(DATA / run.name)
 
 
+@with_runs(PAPER)
 def test_its_state_can_be_rebuilt_from_the_journal(run):
-    model = avreid.load(run, overrides=[*EVERYONE, "options.methods.memory.capacity=64"])
-    assert posteriors(model) == pytest.approx(EXPECTED["memory"]["adapted"]["posteriors"], abs=1e-4)
+    model = avreid.load(run, overrides=[*WORDS, "options.methods.memory.capacity=64"])
+    assert posteriors(model) == as_saved(run, "memory")
 
 
+@with_runs(CAPPED)
+def test_a_state_stays_whole_when_it_is_saved_again(run):
+    avreid.load(run, method="kld", overrides=WORDS).save()
+    assert posteriors(avreid.load(run, method="kld", overrides=WORDS)) == as_saved(run, "kld")
+
+
+@with_runs(CAPPED)
+def test_a_new_method_version_may_upgrade_its_tensors(run, monkeypatch):
+    monkeypatch.setattr(Base, "version", 2, raising=False)
+    assert posteriors(avreid.load(run, method="kld", overrides=WORDS)) != as_saved(run, "kld")
+    monkeypatch.setattr(Base, "upgrade_state", lambda _, old, v: None if v else old, raising=False)
+    assert posteriors(avreid.load(run, method="kld", overrides=WORDS)) == as_saved(run, "kld")
+
+
+@with_runs(EMBEDDINGS)
+@pytest.mark.parametrize("method", ["memory", "kld"])
+@pytest.mark.parametrize("saved_again", [False, True])
+def test_a_state_is_rebuilt_for_a_row_a_frame(run, method, saved_again):
+    if saved_again:
+        avreid.load(run, method=method, overrides=WORDS).save()
+    model = avreid.load(run, method=method, overrides=[*WORDS, "video.average=false"])
+    answer = model.step_features([rows[0] for rows in model.run.enrolment.features])
+    assert (answer.person, model.steps) == ("synthetic-1", 16)
+
+
+@with_runs(EMBEDDINGS)
+def test_only_a_new_feature_space_refuses_a_run(run, monkeypatch, caplog):
+    caplog.set_level("INFO", "avreid")
+    monkeypatch.setattr(FaceOnnx, "version", 99)
+    assert avreid.load(run, overrides=[*WORDS, "video.fps=5"]).steps == 15
+    assert "a little differently" in caplog.text
+    monkeypatch.setattr(FaceOnnx, "feature_space", 99)
+    with pytest.raises(ModelError, match=r"feature space 2; now it would be 99.*avreid refit"):
+        avreid.load(run, overrides=WORDS)
+
+
+@with_runs(PAPER, EMBEDDINGS)
 def test_it_still_takes_footage_and_people(run, media_data, tmp_path):
-    avreid.enrol(run, "synthetic-4", media_data / "studio/synthetic-4.mp4")
-    avreid.identify(
-        run, media_data / "studio/synthetic-1.mp4", tmp_path / "out", save=True, overrides=EVERYONE
-    )
-    assert avreid.load(run, overrides=EVERYONE).steps == EXPECTED["memory"]["adapted"]["steps"] + 5
+    avreid.enrol(run, "synthetic-4", media_data / "studio/synthetic-4.mp4", overrides=WORDS)
+    clip = media_data / "studio/synthetic-1.mp4"
+    avreid.identify(run, clip, tmp_path / "out", save=True, overrides=WORDS)
+    model = avreid.load(run, overrides=WORDS)
+    assert len(model.people) == 4
+    assert model.steps > EXPECTED[run.name]["memory"]["adapted"]["steps"]
+
+
+@with_runs(CAPPED)
+def test_a_run_keeps_what_defines_it_and_what_was_chosen(run, feature_run):
+    for folder in (run, feature_run):
+        remembered = open_run(folder).remembered
+        assert int(remembered["train"]["epochs"]) == 15
+        assert remembered["stream"].keys() == {"orders"}
+        assert not remembered.keys() & {"benchmark", "extractor", "wandb", "device"}
+
+
+@with_runs(CAPPED)
+def test_a_later_format_asks_for_an_upgrade(run):
+    record = json.loads((run / "run.json").read_text())
+    (run / "run.json").write_text(json.dumps(record | {"format": 99}))
+    with pytest.raises(RunError, match="Upgrade avreid"):
+        open_run(run)

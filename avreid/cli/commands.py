@@ -188,6 +188,13 @@ def forget(given: Annotated[Words, words("RUN PERSON")] = None, config: Configs 
 
 
 @app.command()
+def refit(given: Annotated[Words, words("RUN")] = None, config: Configs = None) -> None:
+    """Rebuild a run from its recorded sources, with today's extractors or another preset."""
+    [run], settings = parse("RUN", given, config)
+    terminal.say(f"Rebuilt the run, with {len(avreid.refit(run, **settings).people)} people.")
+
+
+@app.command()
 def reset(run: Annotated[str, typer.Argument(metavar="RUN")]) -> None:
     """Delete a run's saved adaptation, going back to the enrolled state."""
     parse("RUN", [run], None)

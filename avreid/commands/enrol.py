@@ -8,14 +8,16 @@ from avreid._internal.progress import log
 from avreid.config import MAX_PEOPLE, Config, Overrides
 from avreid.data.discovery import MEDIA_SUFFIXES, media_files
 from avreid.data.recording import Recording, clean_name
-from avreid.data.segments import Segment
+from avreid.data.segments import Segment, not_yet_enrolled
 from avreid.errors import DataError
 from avreid.features.probing import probe_segments
 from avreid.features.protocols import absent
 from avreid.modality import MODALITIES, Modality, each
 from avreid.models.enrolment import Enrolment
-from avreid.runs.people import retrain, saved_states
-from avreid.runs.run import Run, locked, open_run
+from avreid.runs.people import retrain
+from avreid.runs.record import locked
+from avreid.runs.run import Run, open_run
+from avreid.runs.states import saved_states
 from avreid.runtime.outputs import StrPath
 
 
@@ -42,13 +44,13 @@ def enrol(
         _check_new_name(name, old)
         store = old.feature_store()
         segments, faults = probe_segments(
-            [Recording(path, name, old.condition) for path in paths], old.settings
+            [Recording(path, name, old.condition, split="enrol") for path in paths], old.settings
         )
         old.note_shown(paths)
         features = store.load(segments, faults)
         added = _restricted(Enrolment(segments, features), only)
         added.require_usable(only)
-        added = _not_yet_enrolled(added, old.enrolment)
+        added = added.select(not_yet_enrolled(added.segments, old.enrolment.segments))
         log.info(
             "Enrolling %s from %d new segments: %d with speech, %d with someone in view.",
             *(name, len(added.segments), *(int((added.counts(m) > 0).sum()) for m in MODALITIES)),
@@ -78,24 +80,3 @@ def _restricted(enrolment: Enrolment, only: Modality | None) -> Enrolment:
     nothing = [absent()] * len(enrolment.segments)
     features = each(lambda m: enrolment.features.of(m) if only in (None, m) else nothing)
     return Enrolment(list(map(restrict, enrolment.segments)), features)
-
-
-def _not_yet_enrolled(added: Enrolment, existing: Enrolment) -> Enrolment:
-    """Leave out what the person has already; refuse what somebody else has."""
-
-    def keys(segment: Segment) -> list[tuple[str, str, float, float]]:
-        return [
-            (m, segment.contents.of(m), segment.start, segment.end)
-            for m in MODALITIES
-            if segment.contents.of(m)
-        ]
-
-    owners = {key: segment.person for segment in existing.segments for key in keys(segment)}
-    fresh = []
-    for index, segment in enumerate(added.segments):
-        if others := {owners.get(key, segment.person) for key in keys(segment)} - {segment.person}:
-            raise DataError(f"{segment} is already enrolled as {others.pop()}.")
-        if any(key not in owners for key in keys(segment)):
-            fresh.append(index)
-            owners |= dict.fromkeys(keys(segment), segment.person)
-    return added.select(fresh)

@@ -1,15 +1,24 @@
 """The `forget` verb."""
 
-from dataclasses import replace
+from dataclasses import asdict, replace
 
 from avreid._internal.progress import log
 from avreid._internal.storage import write_atomically
-from avreid.config import Config, Overrides, Settings, dump_settings, inherit_settings
+from avreid.config import (
+    Config,
+    Overrides,
+    Settings,
+    dump_settings,
+    inherit_settings,
+    worth_remembering,
+)
 from avreid.data.recording import clean_name
 from avreid.errors import DataError, choices
 from avreid.features.cache import Cache
-from avreid.runs.people import retrain, saved_states
-from avreid.runs.run import Run, locked, open_run
+from avreid.runs.people import retrain
+from avreid.runs.record import locked
+from avreid.runs.run import Run, open_run
+from avreid.runs.states import saved_states
 from avreid.runtime.outputs import StrPath
 
 
@@ -20,10 +29,7 @@ def forget(run: StrPath, person: str, *, config: Config = None, overrides: Overr
         old = open_run(run, config, overrides)
         if name not in (known := {*old.people, *old.digests}):
             raise DataError(f"{name} is not in this run. {choices(name, known)}")
-        states = [
-            replace(state, journal=state.journal.without(name)) for state in saved_states(old)
-        ]
-        remembered = inherit_settings(old.folder / "settings.yaml")
+        states, remembered = saved_states(old), inherit_settings(old.remembered)
         # The cache goes first: if this is interrupted, the name is still there to try again with.
         erased = 0
         for cache in map(Cache, (old.settings, remembered, Settings())):
@@ -35,6 +41,7 @@ def forget(run: StrPath, person: str, *, config: Config = None, overrides: Overr
         write_atomically(old.folder / "settings.yaml", dump_settings(remembered).encode())
         changed = replace(
             old,
+            remembered=worth_remembering(asdict(remembered)),
             enrolment=old.enrolment.without({name}),
             recordings=[recording for recording in old.recordings if recording.person != name],
             digests={other: digests for other, digests in old.digests.items() if other != name},

@@ -1,7 +1,7 @@
 """The `reset` verb."""
 
 from avreid._internal.storage import user_path
-from avreid.runs.run import locked
+from avreid.runs.record import locked
 from avreid.runtime.outputs import StrPath
 
 

@@ -7,6 +7,7 @@ from avreid.config.loading import (
     inherit_settings,
     load_settings,
     override,
+    worth_remembering,
 )
 from avreid.config.schema import MAX_PEOPLE, Settings
 
@@ -19,4 +20,5 @@ __all__ = [
     "inherit_settings",
     "load_settings",
     "override",
+    "worth_remembering",
 ]

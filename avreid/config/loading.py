@@ -23,6 +23,11 @@ Overrides = Sequence[str] | Mapping[str, Any] | None
 PRESETS = Path(__file__).parent / "presets"
 # These send data somewhere or describe one machine, so a run folder has no say in them.
 NOT_INHERITED = ("wandb", "cluster", "device", "workers")
+# These decide a run's segments, features, classifiers and saved states.
+DEFINING = (
+    *("data", "segments", "audio", "video", "train", "options", "seed"),
+    *("adapt.rate", "adapt.rho", "adapt.fusion", "identify.method"),
+)
 # Where pydantic would quote a pattern, or half of a union.
 _RULES = {"segments.enrol": "be a count above 0, or all", "device": "be cpu, cuda, cuda:N or mps"}
 
@@ -45,10 +50,30 @@ def override(settings: Settings, changes: Mapping[str, Any]) -> Settings:
     return load_settings(overrides=changes, base=settings)
 
 
-def inherit_settings(path: Path) -> Settings:
-    """The settings that a run folder remembers, less those that it may not decide."""
-    remembered = nested(read_yaml(path))
-    return _merge(Settings(), [{k: v for k, v in remembered.items() if k not in NOT_INHERITED}])
+def worth_remembering(
+    values: dict[str, Any], defaults: dict[str, Any] | None = None, section: str = ""
+) -> dict[str, Any]:
+    """What a run stores of `values`: the settings that define it, and any others that were chosen.
+
+    The rest follow the defaults of whichever avreid opens the run.
+    """
+    defaults = asdict(Settings()) if defaults is None else defaults
+    kept = {}
+    for key, value in values.items():
+        if section + key in DEFINING:
+            kept[key] = value
+        elif isinstance(value, dict) and key not in NOT_INHERITED:
+            if chosen := worth_remembering(value, defaults.get(key, {}), f"{key}."):
+                kept[key] = chosen
+        elif value != defaults.get(key) and section + key not in NOT_INHERITED:
+            kept[key] = value
+    return kept
+
+
+def inherit_settings(remembered: dict[str, Any]) -> Settings:
+    """The settings that a run remembers, less those that it may not decide."""
+    layer = {key: value for key, value in nested(remembered).items() if key not in NOT_INHERITED}
+    return _merge(Settings(), [layer])
 
 
 def dump_settings(settings: Settings) -> str:

@@ -10,7 +10,7 @@ from pathlib import Path
 from avreid.config.schema import Segments
 from avreid.data.recording import Recording
 from avreid.errors import DataError, choices, listing
-from avreid.modality import Pair
+from avreid.modality import MODALITIES, Pair
 
 # Codecs pad or trim a recording by a few hundredths of a second.
 SLACK_SECONDS = 0.1
@@ -148,13 +148,24 @@ def refuse_copies(segments: Sequence[Segment]) -> None:
             )
 
 
-def refuse_double_enrolment(segments: Iterable[Segment]) -> None:
-    """Refuse footage that enrols two people, unless their own boxes tell them apart."""
-    first: dict[object, Segment] = {}
-    for segment in (segment for segment in segments if any(segment.contents)):
-        key = segment.contents, segment.start, segment.end, segment.recording.boxes
-        if (twin := first.setdefault(key, segment)).person != segment.person:
-            raise DataError(
-                f"The same footage enrols {twin.person}, as {twin}, and {segment.person}, as"
-                f" {segment}. Keep it for one of them."
-            )
+def not_yet_enrolled(segments: Sequence[Segment], existing: Iterable[Segment] = ()) -> list[int]:
+    """The indices of the segments that add something. Refuses footage that enrols two people."""
+
+    def keys(segment: Segment) -> set[object]:
+        # A person's own boxes, or their own second file, tell them from others in shared footage.
+        files = frozenset(filter(None, segment.contents))
+        place = files, segment.start, segment.end, segment.recording.boxes
+        return {(modality, *place) for modality in MODALITIES if segment.contents.of(modality)}
+
+    owners = {key: segment for segment in existing for key in keys(segment)}
+    fresh = []
+    for index, segment in enumerate(segments):
+        if any(key not in owners for key in keys(segment)):
+            fresh.append(index)
+        for key in keys(segment):
+            if (twin := owners.setdefault(key, segment)).person != segment.person:
+                raise DataError(
+                    f"The same footage enrols {twin.person} and {segment.person}: {segment} is"
+                    f" already enrolled as {twin.person}, from {twin.recording}. Keep it for one."
+                )
+    return fresh

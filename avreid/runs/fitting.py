@@ -2,15 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from avreid.config import Settings
-from avreid.data.recording import Recording
-from avreid.data.segments import (
-    Segment,
-    refuse_double_enrolment,
-)
+from avreid.config import Settings, worth_remembering
+from avreid.data.recording import NO_CONDITION, Recording
+from avreid.data.segments import Segment, not_yet_enrolled
 from avreid.errors import DataError
 from avreid.features.probing import Faults
 from avreid.features.store import FeatureStore
@@ -25,7 +23,7 @@ def gather_enrolment(
     segments: Sequence[Segment], condition: str, store: FeatureStore, faults: Faults
 ) -> Enrolment:
     chosen = [s for s in segments if s.condition == condition and s.split == "enrol"]
-    refuse_double_enrolment(chosen)
+    not_yet_enrolled(chosen)
     enrolment = Enrolment(chosen, store.load(chosen, faults))
     if not chosen:
         raise DataError("Nobody can be enrolled: no recording gives an enrolment segment.")
@@ -52,9 +50,10 @@ def train_run(
     return Run(
         folder=folder,
         settings=settings,
-        condition=enrolment.segments[0].condition,
+        remembered=worth_remembering(asdict(settings)),
+        condition=next((segment.condition for segment in enrolment.segments), NO_CONDITION),
         enrolment=enrolment,
-        models=train_classifiers(enrolment, settings, logger),
+        trained=train_classifiers(enrolment, settings, logger),
         extractors=store.descriptions,
         recordings=list(recordings),
         digests={person: sorted(files) for person, files in digests.items()},

@@ -43,8 +43,10 @@ class Journal:
     def add(self, entry: Entry) -> None:
         self._by_person.setdefault(entry.people[0], deque(maxlen=SEGMENTS_PER_PERSON)).append(entry)
 
-    def without(self, person: str) -> "Journal":
-        return Journal(entry for entry in self if person not in entry.people)
+    def among(self, people: Iterable[str]) -> "Journal":
+        """The entries that involve nobody else."""
+        known = set(people)
+        return Journal(entry for entry in self if known.issuperset(entry.people))
 
     def pack(self) -> tuple[list[Any], State]:
         """Plain data and tensors, for a file."""

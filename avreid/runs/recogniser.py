@@ -1,17 +1,19 @@
 """A run as one live stream."""
 
 from collections.abc import Iterable, Sequence
+from heapq import nlargest
 from pathlib import Path
 
 from numpy.typing import ArrayLike
 
-from avreid._internal.storage import file_digest, value_digest
+from avreid._internal.storage import file_digest
+from avreid._internal.tensors import join, part
 from avreid.adaptation.adapter import Adapter
 from avreid.adaptation.open_set.gate import GatedAdapter
 from avreid.adaptation.open_set.scorer import Scorer, check_open_set
 from avreid.adaptation.protocols import Observation
 from avreid.adaptation.views import make_setup, make_views
-from avreid.errors import DataError, RunError
+from avreid.errors import DataError, PluginError, RunError
 from avreid.features.pipelines import AudioPipeline, VideoPipeline
 from avreid.features.protocols import Rows, absent
 from avreid.media.sound import SAMPLE_RATE
@@ -19,7 +21,10 @@ from avreid.modality import Pair, each
 from avreid.runs.answer import Answer, make_answer
 from avreid.runs.journal import Entry, Journal
 from avreid.runs.live_input import live_features, live_frames, live_sound
-from avreid.runs.run import Run, current_revision, locked
+from avreid.runs.migrations import format_1_signature
+from avreid.runs.record import locked, stored_record
+from avreid.runs.run import Run
+from avreid.runs.signature import same_settings, signature
 from avreid.runs.states import SavedState, read_state, state_path, write_state
 
 
@@ -36,12 +41,7 @@ class Recogniser:
         check_open_set(self._setup, self.store.calibrations)
         adapter = Adapter.build(self.method, self._setup, streams=1)
         self._gated = GatedAdapter(adapter, Scorer(self._setup, self.store.calibrations))
-        settings = run.settings
-        options = {kind: settings.options.get(kind) for kind in ("methods", "rho", "fusion")}
-        versions = getattr(adapter.method, "version", None), self._gated.version
-        self._signature = value_digest(
-            [settings.adapt.rho, settings.adapt.fusion, options, versions]
-        )
+        self._signature = signature(adapter)
         self._path = state_path(run, self.method)
         self.reset()
         self._on_disk = (
@@ -106,26 +106,54 @@ class Recogniser:
         )
         with locked(self.run):
             if (
-                current_revision(self.run.folder) != self.run.revision
+                stored_record(self.run.folder)["revision"] != self.run.revision
                 or self._digest_on_disk() != self._on_disk
             ):
                 raise RunError(
                     f"Another process changed {self.run.folder} after it was loaded, so this state "
                     "was not saved over that work. Load the run again and repeat these segments."
                 )
-            self.run.tidy(self.run.folder)
             self._on_disk = write_state(self.run, state)
         return self._path
 
     def _resume(self) -> str:
         saved, digest = read_state(self._path)
-        if saved.signature == self._signature:
-            self._gated.load_state_dict(saved.tensors)
-        else:
-            for entry in saved.journal:
-                self._gated.step(self._observe(entry.features))
+        try:
+            restored = self._restore(saved)
+        except (PluginError, RuntimeError):  # The tensors do not fit after all.
+            restored = False
+        if not restored:
+            self._replay(saved.journal)
         self._journal, self.steps = saved.journal, saved.steps
         return digest
+
+    def _restore(self, saved: SavedState) -> bool:
+        """Load the method's tensors, if they are valid or the method can upgrade them."""
+        then, now, adapter = saved.signature, self._signature, self._gated.adapter
+        if isinstance(then, str):
+            then = format_1_signature(then, now, self.run.settings)
+        if not same_settings(then, now):
+            return False
+        tensors = part(saved.tensors, "method")
+        if then["method version"] != now["method version"]:
+            upgrade = getattr(adapter.method, "upgrade_state", None)
+            with adapter.plugin.blamed():
+                tensors = upgrade(tensors, then["method version"]) if upgrade else None
+            if tensors is None:
+                return False
+        if isinstance(saved.signature, str):
+            # Format 1 left out `video.average`, so try the tensors on a segment with many rows.
+            adapter.load_state_dict(tensors)
+            for entry in nlargest(1, saved.journal, lambda entry: len(entry.features.video)):
+                adapter.step(self._observe(entry.features))
+        others = {name: t for name, t in saved.tensors.items() if not name.startswith("method.")}
+        self._gated.load_state_dict(others | join({"method": tensors}))
+        return True
+
+    def _replay(self, journal: Journal) -> None:
+        self._gated.reset(1)
+        for entry in journal:
+            self._gated.step(self._observe(entry.features))
 
     def _digest_on_disk(self) -> str | None:
         return file_digest(self._path) if self._path.exists() else None

@@ -1,40 +1,38 @@
-"""The run folder. docs/architecture.md describes its files.
+"""A run: who is enrolled, from what, and the classifiers trained on it.
 
-It holds JSON, YAML and safetensors only, so opening one runs no code. Replacing `run.json` is
-what commits a change: until then the files of the revision before stay whole.
+docs/runs.md describes its files. They are JSON, YAML and safetensors, so opening one runs no code.
 """
 
 import hashlib
 import json
-import re
+import os
 import secrets
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
-from dataclasses import asdict, dataclass, field
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass, field, fields
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
-from safetensors import SafetensorError
 from safetensors.torch import load
 
 from avreid._internal.progress import log
-from avreid._internal.storage import PARTIAL, user_path, write_atomically
-from avreid._internal.tensors import join, part, to_bytes
+from avreid._internal.storage import user_path, write_atomically
+from avreid._internal.tensors import State, join, part, to_bytes
 from avreid.config import Config, Overrides, Settings, inherit_settings, load_settings
-from avreid.data.recording import Recording
+from avreid.data.recording import FILE_COLUMNS, Recording
 from avreid.data.segments import Segment
-from avreid.errors import ModelError, RunError, SettingsError
+from avreid.errors import ModelError, SettingsError
 from avreid.features.cache import Cache, path_key
 from avreid.features.store import FeatureStore
 from avreid.modality import MODALITIES, Pair, each
 from avreid.models.classifier import Classifier
 from avreid.models.enrolment import Enrolment
 from avreid.runs.feature_space import space_change
+from avreid.runs.migrations import FORMAT
+from avreid.runs.record import read_record, reporting_damage, tidy
+from avreid.runs.tensor_files import seal, unseal
 from avreid.runtime.outputs import StrPath
-
-FORMAT = 1
-_LOCK_SECONDS = 120
 
 
 def new_token() -> str:
@@ -43,18 +41,21 @@ def new_token() -> str:
 
 @dataclass(frozen=True)
 class Run:
-    """Trained classifiers, with the enrolment and the settings that made them."""
+    """An enrolment, with the settings that made it and the classifiers trained on it."""
 
     folder: Path
+    # What the present command works with, and what the run stores (see `worth_remembering`).
     settings: Settings
+    remembered: dict[str, Any]
     condition: str
     enrolment: Enrolment
-    models: Pair[Classifier]
-    # What `FeatureStore.descriptions` was at fit time.
+    # What `FeatureStore.descriptions` was when the run was made.
     extractors: dict[str, Any]
-    # All of the data that `fit` was given, and by person the digests of their files.
-    recordings: list[Recording]
-    digests: dict[str, list[str]]
+    # All of the data that `fit` was given, if any, and by person the digests of their files.
+    recordings: list[Recording] = field(default_factory=list)
+    digests: dict[str, list[str]] = field(default_factory=dict)
+    # Classifiers that are in memory already. Read `models` instead.
+    trained: Pair[Classifier] | None = None
     id: str = field(default_factory=new_token)
     revision: str = field(default_factory=new_token)
 
@@ -66,8 +67,15 @@ class Run:
     def people(self) -> list[str]:
         return self.enrolment.people
 
+    @cached_property
+    def models(self) -> Pair[Classifier]:
+        if self.trained:
+            return self.trained
+        with reporting_damage(f"The run in {self.folder}"):
+            return _classifiers(unseal((self.folder / self._models_name).read_bytes()))
+
     def feature_store(self) -> FeatureStore:
-        """A store whose features are the kind that the classifiers were trained on."""
+        """A store whose features can be compared with the enrolment's."""
         store = FeatureStore(self.settings)
         if change := space_change(self.extractors, store.descriptions):
             raise ModelError(f"{change} Restore that, or rebuild the run with `avreid refit`.")
@@ -85,41 +93,34 @@ class Run:
     def commit(self, folder: Path | None = None) -> None:
         """Write this revision, then remove the files of any other."""
         folder = folder or self.folder
-        tensors = {f"{m}.model": self.models.of(m).state_dict() for m in MODALITIES} | {
+        rows = {
             f"{m}.enrolment": {"rows": self.enrolment.rows(m), "counts": self.enrolment.counts(m)}
             for m in MODALITIES
         }
-        content = to_bytes(join(tensors))
-        write_atomically(folder / f"models-{self.revision}.safetensors", content)
-        record = {
+        features = to_bytes(join(rows))
+        record: dict[str, Any] = {
             "format": FORMAT,
             "id": self.id,
             "revision": self.revision,
-            "sha256": hashlib.sha256(content).hexdigest(),
+            "folder": str(self.folder),
+            "features": f"enrolment-{self.revision}.safetensors",
+            "sha256": hashlib.sha256(features).hexdigest(),
             "people": self.people,
             "condition": self.condition,
+            "settings": self.remembered,
             "extractors": self.extractors,
-            "enrolment": [
-                {
-                    "recording": s.recording.to_json(),
-                    "start": s.start,
-                    "end": s.end,
-                    "contents": s.contents,
-                }
-                for s in self.enrolment.segments
-            ],
+            "enrolment": list(map(_entry, self.enrolment.segments)),
             "recordings": [recording.to_json() for recording in self.recordings],
             "digests": self.digests,
         }
+        write_atomically(folder / record["features"], features)
+        write_atomically(folder / self._models_name, _packed(self.models))
         write_atomically(folder / "run.json", json.dumps(record, indent=1).encode())
-        self.tidy(folder)
+        tidy(folder)
 
-    def tidy(self, folder: Path) -> None:
-        """Remove what other revisions, or a killed process, left behind. Needs the lock."""
-        for pattern in ("models-*.safetensors", "adapted-*.safetensors", f".*{PARTIAL}"):
-            for path in folder.glob(pattern):
-                if not path.stem.endswith(f"-{self.revision}"):
-                    path.unlink()
+    @property
+    def _models_name(self) -> str:
+        return f"models-{self.revision}.safetensors"
 
 
 def open_run(
@@ -134,94 +135,77 @@ def open_run(
     With `whole_files`, the ends that were skipped in the run's data are not skipped in new media.
     """
     root = user_path(folder).resolve()
-    record = _read_record(root)
-    remembered = inherit_settings(root / "settings.yaml")
-    if not Cache(remembered).exists():
-        # It was another machine's cache. A run must not choose where features get written.
-        remembered.cache.dir = None
-    if whole_files:
-        remembered.segments.skip_start = remembered.segments.skip_end = 0.0
-    settings = load_settings(config, overrides, remembered)
-    if asdict(settings.train) != asdict(remembered.train):
-        raise SettingsError("train.* settings are fixed once a run is fitted. Fit a new run.")
-    try:
-        models = root / f"models-{record['revision']}.safetensors"
-        if not models.exists() and _read_record(root) != record:
-            # Another process has just committed.
-            return open_run(folder, config, overrides, whole_files=whole_files)
-        return _assemble(root, record, models.read_bytes(), settings)
-    except (OSError, KeyError, TypeError, ValueError, RuntimeError, SafetensorError) as error:
-        raise RunError(f"The run in {root} is damaged: {type(error).__name__}: {error}") from error
-
-
-def current_revision(folder: Path) -> str:
-    return str(_read_record(folder)["revision"])
-
-
-@contextmanager
-def locked(folder: StrPath) -> Iterator[None]:
-    """Held while a run is changed. Readers need no lock."""
-    root = user_path(folder).resolve()
-    _read_record(root)
-    try:
-        with FileLock(root / ".lock", timeout=_LOCK_SECONDS):
-            yield
-    except Timeout as error:
-        raise RunError(f"Another process is changing {root}. Try again when it ends.") from error
-
-
-def _read_record(root: Path) -> dict[str, Any]:
-    if not (root / "run.json").is_file():
-        raise RunError(f"{root} is not a run: it has no run.json. `avreid fit` makes one.")
-    try:
-        record: dict[str, Any] = json.loads((root / "run.json").read_bytes())
-        if record["format"] != FORMAT:
-            raise RunError(
-                f"{root} has run format {record['format']}; this avreid reads {FORMAT}. Upgrade"
-                " avreid."
-            )
-        # Both become parts of file names.
-        if not all(re.fullmatch("[0-9a-f]{16}", record[key]) for key in ("id", "revision")):
-            raise ValueError("its id or revision is malformed")
-    except (ValueError, KeyError, TypeError, RecursionError) as error:
-        raise RunError(f"{root / 'run.json'} is damaged: {error}") from error
-    return record
-
-
-def _assemble(root: Path, record: dict[str, Any], content: bytes, settings: Settings) -> Run:
-    if hashlib.sha256(content).hexdigest() != record["sha256"]:
-        raise ValueError("the models file does not match its checksum")
-    tensors = load(content)
-    segments = [
-        Segment(
-            Recording.from_json(s["recording"]), s["start"], s["end"], Pair(*s["contents"]), "enrol"
+    record, content = read_record(root)
+    with reporting_damage(f"The run in {root}"):
+        if record.get("folder", str(root)) != str(root):
+            _follow_move(record, root)
+        if hashlib.sha256(content).hexdigest() != record["sha256"]:
+            raise ValueError(f"{record['features']} does not match its checksum")
+        tensors = load(content)
+        enrolment = _enrolment(record["enrolment"], tensors)
+        if enrolment.people != record["people"]:
+            raise ValueError("its people do not match its enrolment")
+        own = usable_settings(record["settings"])
+        if whole_files:
+            own.segments.skip_start = own.segments.skip_end = 0.0
+        run = Run(
+            folder=root,
+            settings=load_settings(config, overrides, own),
+            remembered=record["settings"],
+            enrolment=enrolment,
+            recordings=[Recording.from_json(values) for values in record["recordings"]],
+            trained=_classifiers(tensors) if part(tensors, "audio.model") else None,
+            **{
+                key: record[key] for key in ("condition", "extractors", "digests", "id", "revision")
+            },
         )
-        for s in record["enrolment"]
-    ]
-    features = each(
-        lambda m: [
-            rows.numpy()
-            for rows in tensors[f"{m}.enrolment.rows"].split(
-                tensors[f"{m}.enrolment.counts"].tolist()
-            )
-        ]
-    )
-    enrolment = Enrolment(segments, features)
-    if enrolment.people != record["people"]:
-        raise ValueError("its people do not match its enrolment")
-    for modality in MODALITIES:
-        # Format 1 took features for counts wherever none was negative.
-        if record["format"] == 1 and (section := getattr(settings, modality)).counts is None:
-            section.counts = bool((enrolment.rows(modality) >= 0).all())
-    return Run(
-        folder=root,
-        settings=settings,
-        condition=record["condition"],
-        enrolment=enrolment,
-        models=each(lambda m: Classifier.from_weights(part(tensors, f"{m}.model"))),
-        extractors=record["extractors"],
-        recordings=[Recording.from_json(values) for values in record["recordings"]],
-        digests=record["digests"],
-        id=record["id"],
-        revision=record["revision"],
-    )
+    if run.settings.train != own.train:
+        raise SettingsError("train.* settings are part of the run. `avreid refit` changes them.")
+    return run
+
+
+def usable_settings(remembered: dict[str, Any]) -> Settings:
+    settings = inherit_settings(remembered)
+    if not Cache(settings).exists():
+        # It was another machine's cache. A run must not choose where features get written.
+        settings.cache.dir = None
+    return settings
+
+
+def _follow_move(record: dict[str, Any], root: Path) -> None:
+    """Point to the recordings, model files and cache that have moved along with the run."""
+    recordings = [*record["recordings"], *(entry["recording"] for entry in record["enrolment"])]
+    places = [(recording, key) for recording in recordings for key in FILE_COLUMNS]
+    places += [(record["settings"].get(section, {}), "dir") for section in ("models", "cache")]
+    for holder, key in places:
+        if holder.get(key) and not os.access(holder[key], os.F_OK):
+            # A path on another drive cannot have moved along.
+            with suppress(ValueError):
+                moved = os.path.normpath(root / os.path.relpath(holder[key], record["folder"]))
+                holder[key] = moved if os.access(moved, os.F_OK) else holder[key]
+
+
+def _entry(segment: Segment) -> dict[str, Any]:
+    """Every field, so that whatever picks out a person in a recording is there for `refit`."""
+    values = {item.name: getattr(segment, item.name) for item in fields(segment)}
+    return values | {"recording": segment.recording.to_json()}
+
+
+def _enrolment(entries: list[dict[str, Any]], tensors: State) -> Enrolment:
+    def segment(entry: dict[str, Any]) -> Segment:
+        recording, contents = Recording.from_json(entry["recording"]), Pair(*entry["contents"])
+        return Segment(**entry | {"recording": recording, "contents": contents, "split": "enrol"})
+
+    def rows(modality: str) -> list[Any]:
+        stored = part(tensors, f"{modality}.enrolment")
+        return [rows.numpy() for rows in stored["rows"].split(stored["counts"].tolist())]
+
+    return Enrolment(list(map(segment, entries)), each(rows))
+
+
+def _packed(models: Pair[Classifier]) -> bytes:
+    return seal(join({f"{m}.model": models.of(m).state_dict() for m in MODALITIES}))
+
+
+def _classifiers(tensors: State) -> Pair[Classifier]:
+    return each(lambda modality: Classifier.from_weights(part(tensors, f"{modality}.model")))

@@ -2,21 +2,21 @@
 
 import hashlib
 import json
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 from urllib.parse import quote
 
 import torch
-from safetensors import SafetensorError
-from safetensors.torch import load
 
 from avreid._internal.storage import write_atomically
-from avreid._internal.tensors import State, join, part, to_bytes
-from avreid.errors import RunError
+from avreid._internal.tensors import State, join, part
 from avreid.runs.journal import Journal
+from avreid.runs.migrations import FORMAT
+from avreid.runs.record import reporting_damage, require_known_format
 from avreid.runs.run import Run
-
-FORMAT = 1
+from avreid.runs.tensor_files import seal, unseal
 
 
 @dataclass(frozen=True)
@@ -24,9 +24,14 @@ class SavedState:
     method: str
     steps: int
     journal: Journal
-    # The method's own tensors, and a digest of the settings that they are valid for.
+    # Tensors in named parts, such as `method`, and what they are valid for: see `signature`.
     tensors: State
-    signature: str
+    # In format 1, a digest.
+    signature: dict[str, Any] | str
+
+    def journal_only(self, people: Iterable[str]) -> "SavedState":
+        """What still holds once the classifiers have changed, and these people are left."""
+        return replace(self, journal=self.journal.among(people), tensors={}, signature={})
 
 
 def state_path(run: Run, method: str) -> Path:
@@ -35,6 +40,10 @@ def state_path(run: Run, method: str) -> Path:
 
 def state_paths(run: Run) -> list[Path]:
     return sorted(run.folder.glob(f"adapted-*-{run.revision}.safetensors"))
+
+
+def saved_states(run: Run) -> list[SavedState]:
+    return [read_state(path)[0] for path in state_paths(run)]
 
 
 def write_state(run: Run, state: SavedState) -> str:
@@ -49,8 +58,7 @@ def write_state(run: Run, state: SavedState) -> str:
     }
     tensors = join({"adapted": state.tensors, "journal": rows})
     tensors["record"] = torch.tensor(list(json.dumps(record).encode()), dtype=torch.uint8)
-    tensors["checksum"] = _checksum(tensors)
-    content = to_bytes(tensors)
+    content = seal(tensors)
     write_atomically(state_path(run, state.method), content)
     return hashlib.sha256(content).hexdigest()
 
@@ -58,16 +66,10 @@ def write_state(run: Run, state: SavedState) -> str:
 def read_state(path: Path) -> tuple[SavedState, str]:
     """The state, and the file's digest."""
     content = path.read_bytes()
-    try:
-        tensors = load(content)
-        if not torch.equal(tensors.pop("checksum"), _checksum(tensors)):
-            raise ValueError("it does not match its checksum")
+    with reporting_damage(str(path), " `avreid reset RUN` goes back to the enrolled state."):
+        tensors = unseal(content)
         record = json.loads(tensors["record"].numpy().tobytes())
-        if record["format"] != FORMAT:
-            raise RunError(
-                f"{path} has state format {record['format']}; this avreid reads {FORMAT}. Upgrade"
-                " avreid."
-            )
+        require_known_format(record, path, "state")
         journal = Journal.unpack(record["journal"], part(tensors, "journal"))
         state = SavedState(
             record["method"],
@@ -76,18 +78,4 @@ def read_state(path: Path) -> tuple[SavedState, str]:
             part(tensors, "adapted"),
             record["signature"],
         )
-    except (SafetensorError, KeyError, ValueError, TypeError) as error:
-        raise RunError(
-            f"{path} is damaged ({error}). `avreid reset RUN` goes back to the enrolled state."
-        ) from error
     return state, hashlib.sha256(content).hexdigest()
-
-
-def _checksum(tensors: State) -> torch.Tensor:
-    digest = hashlib.sha256()
-    for name in sorted(tensors):
-        flat = tensors[name].detach().cpu().contiguous().flatten()
-        digest.update(
-            name.encode() + (flat.view(torch.uint8).numpy().tobytes() if len(flat) else b"")
-        )
-    return torch.tensor(list(digest.digest()), dtype=torch.uint8)

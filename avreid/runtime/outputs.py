@@ -34,6 +34,7 @@ StrPath = str | os.PathLike[str]
 UNFINISHED = "unfinished"
 
 _WRITTEN = ".written"
+_RECORD_ONLY = "# The settings that were used. Editing this file changes nothing.\n"
 _LIBRARIES = ("avreid", "torch", "torchaudio", "lightning", "av", "onnxruntime", "numpy")
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
@@ -134,7 +135,9 @@ def _files(folder: Path) -> Iterator[str]:
     return (path.relative_to(folder).as_posix() for path in paths)
 
 
-RUN_FOLDER = FolderKind("run", ("run.json", "models-*.safetensors", "adapted-*.safetensors"))
+RUN_FOLDER = FolderKind(
+    "run", ("run.json", *(f"{name}-*.safetensors" for name in ("enrolment", "models", "adapted")))
+)
 _TABLES = ("results", "predictions", "summary", "people", "curves", "confusions", "retest")
 RESULTS_FOLDER = FolderKind("out", ("report.html", *(f"{name}.csv" for name in _TABLES)))
 BENCHMARK_FOLDER = FolderKind("benchmark", (*RESULTS_FOLDER.own, f"{UNFINISHED}/*"), listed=True)
@@ -158,7 +161,7 @@ def versions() -> dict[str, str]:
 
 def write_provenance(folder: Path, settings: Settings, extractors: dict[str, Any]) -> None:
     """The resolved settings, and the versions and model hashes that they ran with."""
-    write_atomically(folder / "settings.yaml", dump_settings(settings).encode())
+    write_atomically(folder / "settings.yaml", (_RECORD_ONLY + dump_settings(settings)).encode())
     record = versions() | {"extractors": extractors}
     write_atomically(folder / "versions.json", json.dumps(record, indent=1).encode())
 

@@ -35,9 +35,6 @@ class Decision:
 class GatedAdapter:
     """A method that may name, and learn from, only those whom the scorer accepts."""
 
-    # Raise this when the state's tensors change meaning.
-    version = 1
-
     def __init__(self, adapter: Adapter, scorer: Scorer) -> None:
         self.adapter, self.scorer = adapter, scorer
         self._confident, self._support = scorer.threshold, _SUPPORT

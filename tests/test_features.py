@@ -107,12 +107,12 @@ def blank_frames(count):
 def test_one_steady_face_is_followed_whatever_the_order_of_boxes():
     steady, passing = [face(100 + 5 * i) for i in range(6)], face(400, 60, 0.99)
     detections = [[passing, own] if index in (0, 1) else [own] for index, own in enumerate(steady)]
-    assert [s.detection for s in follow(blank_frames(6), detections, 1.0)] == steady
+    assert [found for found, _ in follow(0.4 * np.arange(6), detections, 1.0)] == steady
 
 
 def test_a_box_is_carried_over_short_misses_only():
-    sightings = follow(blank_frames(8), [[face(100)], [], [face(104)], [], [], [], [], []], 1.0)
-    assert [s.carried for s in sightings] == [False, True, False, True, True]
+    places = follow(0.4 * np.arange(8), [[face(100)], [], [face(104)], [], [], [], [], []], 1.0)
+    assert [p and p[1] for p in places] == [False, True, False, True, True, None, None, None]
 
 
 def test_the_upper_body_crop_is_the_papers():

@@ -63,6 +63,7 @@ class Video:
     fps: float = Field(default=2.5, ge=0.01, le=240)
     carry: float = Field(default=1.0, ge=0, le=600)
     average: bool = False
+    rotate: Annotated[Literal["auto", "0", "90", "180", "270"], BeforeValidator(str)] = "auto"
 
 
 @dataclass(config=_SECTION)

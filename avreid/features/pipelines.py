@@ -2,21 +2,25 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import groupby
+from itertools import chain, groupby, islice
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from avreid._internal.storage import value_digest
 from avreid.config import Settings
 from avreid.features import precomputed
 from avreid.features.audio.activity import prepare_speech
+from avreid.features.cache import Cache
 from avreid.features.checks import checked_detections, checked_rows
 from avreid.features.detection.given_boxes import GivenBoxes
+from avreid.features.detection.orientation import find_rotation, probe_times
 from avreid.features.detection.tracking import follow
-from avreid.features.protocols import Rows, absent
+from avreid.features.protocols import Detection, Rows, Sighting, absent
 from avreid.features.resources import Resources
-from avreid.media.pictures import Frame, read_frames, sample_times
+from avreid.media.damage import Damage
+from avreid.media.pictures import Frame, Image, read_frames, sample_times
 from avreid.media.sound import Samples, Span, read_sound
 from avreid.modality import Modality
 from avreid.runtime.devices import check_device
@@ -24,8 +28,8 @@ from avreid.runtime.registry import find
 
 # Raise this when decoding, speech detection or tracking changes what an extractor is given.
 PIPELINE_VERSION = 1
-# Frames held at once; a longer or larger segment is handled in parts.
-_MAX_FRAME_BYTES = 256_000_000
+# Frames held at once: a default segment in 4K. A larger one is decoded twice, in parts.
+_MAX_FRAME_BYTES = 350_000_000
 _BLACK_LEVEL = 8
 
 
@@ -81,7 +85,7 @@ class AudioPipeline(Pipeline):
 
 class VideoPipeline(Pipeline):
     def __init__(self, settings: Settings) -> None:
-        self._video = settings.video
+        self._video, self._cache = settings.video, Cache(settings)
         self.detector = Stage("detectors", settings.video.detector, settings)
         self.extractor = Stage("video_features", settings.video.features, settings)
         self.description = {
@@ -90,36 +94,81 @@ class VideoPipeline(Pipeline):
             "extractor": self.extractor.description,
             "fps": settings.video.fps,
             "carry": settings.video.carry,
-        }
+        } | ({} if settings.video.rotate == "auto" else {"rotate": settings.video.rotate})
+
+    def rotation(self, path: Path) -> int:
+        """The clockwise degrees that make a file upright, to be given to `read_frames`.
+
+        It is `video.rotate`, or else found once from the faces in a few frames, and cached. An
+        upright file mostly costs a frame or two. A file without faces is never turned.
+        """
+        if self._video.rotate != "auto":
+            return int(self._video.rotate)
+        digest = self._cache.digest(path)
+        name = f"rotation-{value_digest([PIPELINE_VERSION, self.detector.description])}"
+        if known := self._cache.get_arrays(digest, name):
+            return int(known["degrees"])
+        times = probe_times(self._cache.duration(path, digest, Damage()))
+        frames = _usable(read_frames(path, times, damage=Damage()))
+        degrees = find_rotation((frame.image for frame in frames), self._face_confidence)
+        self._cache.put_arrays(digest, name, {"degrees": degrees})
+        return degrees
 
     def read(self, path: Path, spans: Sequence[Span], boxes: Path | None = None) -> Iterator[Rows]:
         given = GivenBoxes(boxes) if boxes else None
-        wanted = [
-            (n, time)
-            for n, span in enumerate(spans)
-            for time in sample_times(*span, self._video.fps)
-        ]
-        frames = zip(wanted, read_frames(path, [time for _, time in wanted]), strict=True)
-        for _, segment in groupby(frames, key=lambda item: item[0][0]):
-            yield self.rows((frame for _, frame in segment if frame), given)
+        # Given boxes are in pixels of the frame that their author saw.
+        rotation = 0 if given and self._video.rotate == "auto" else self.rotation(path)
+        times = [sample_times(*span, self._video.fps) for span in spans]
+        frames, again = (read_frames(path, list(chain(*times)), rotation) for _ in range(2))
+        # `again` decodes nothing unless a segment is too large to hold. It then catches up.
+        behind = 0
+        for count in map(len, times):
+            first = _usable(islice(frames, count))
+            second = _usable(islice(again, behind, behind + count))
+            rows, reread = self._rows(first, second, given)
+            behind = 0 if reread else behind + count
+            yield rows
 
-    def rows(self, frames: Iterable[Frame], given: GivenBoxes | None = None) -> Rows:
+    def rows(self, frames: Iterable[Frame]) -> Rows:
         """From one segment's frames, in time order."""
-        parts = []
+        usable = list(_usable(frames))
+        return self._rows(usable, usable, None)[0]
+
+    def _rows(
+        self, frames: Iterable[Frame], again: Iterable[Frame], given: GivenBoxes | None
+    ) -> tuple[Rows, bool]:
+        """One person is chosen over the whole segment. Also says whether `again` was read."""
+        times: list[float] = []
+        detections: list[Sequence[Detection]] = []
+        batch: list[Frame] = []
         for batch in _batches(frames):
-            with self.detector.plugin.blamed():
-                found = (given or self.detector.instance).detect(batch)
-            detections = checked_detections(self.detector.plugin, found, len(batch))
-            if sightings := follow(batch, detections, self._video.carry):
+            times += [frame.time for frame in batch]
+            detections += self._detect(batch, given)
+        followed, parts = follow(times, detections, self._video.carry), []
+        reread = len(batch) < len(times) and any(followed)
+        places = iter(followed)
+        for part in _batches(again) if reread else [batch]:
+            pairs = zip(part, places, strict=False)
+            if sightings := [Sighting(frame.image, *place) for frame, place in pairs if place]:
                 with self.extractor.plugin.blamed():
-                    parts.append(
-                        checked_rows(
-                            self.extractor.plugin, self.extractor.instance.extract(sightings)
-                        )
-                    )
-        present = [part for part in parts if len(part)]
+                    rows = self.extractor.instance.extract(sightings)
+                parts.append(checked_rows(self.extractor.plugin, rows))
+        present = [rows for rows in parts if len(rows)]
         with self.extractor.plugin.blamed():
-            return np.concatenate(present) if present else absent()
+            return np.concatenate(present) if present else absent(), reread
+
+    def _detect(
+        self, frames: Sequence[Frame], given: GivenBoxes | None = None
+    ) -> Sequence[Sequence[Detection]]:
+        with self.detector.plugin.blamed():
+            found = (given or self.detector.instance).detect(frames)
+        return checked_detections(self.detector.plugin, found, len(frames))
+
+    def _face_confidence(self, image: Image) -> float:
+        if own := getattr(self.detector.instance, "face_confidence", None):
+            return float(own(image))
+        [found] = self._detect([Frame(image, 0.0)])
+        return max((face.score for face in found if face.part == "face"), default=0.0)
 
 
 class PrecomputedPipeline(Pipeline):
@@ -144,14 +193,17 @@ def build_pipeline(settings: Settings, modality: Modality) -> Pipeline:
     return AudioPipeline(settings) if modality == "audio" else VideoPipeline(settings)
 
 
+def _usable(frames: Iterable[Frame | None]) -> Iterator[Frame]:
+    """The frames that are neither missing, repeats nor black."""
+    return (f for f, _ in groupby(frames) if f and f.image[::8, ::8].max() > _BLACK_LEVEL)
+
+
 def _batches(frames: Iterable[Frame]) -> Iterator[list[Frame]]:
-    """The frames that are neither repeats nor black."""
     batch: list[Frame] = []
-    for frame, _ in groupby(frames):
-        if frame.image[::8, ::8].max() > _BLACK_LEVEL:
-            batch.append(frame)
-            if len(batch) * frame.image.nbytes >= _MAX_FRAME_BYTES:
-                yield batch
-                batch = []
+    for frame in frames:
+        batch.append(frame)
+        if len(batch) * frame.image.nbytes >= _MAX_FRAME_BYTES:
+            yield batch
+            batch = []
     if batch:
         yield batch

@@ -89,7 +89,7 @@ class Packets:
         start = shown * clock.tick
         if start > self.end + _HOLE_SECONDS and clock.end > -inf and self._sound_was_running():
             self.holes.append((self.end, start))
-        clock.end = max(clock.end, start + (packet.duration or 0) * clock.tick)
+        clock.end = max(clock.end, (shown + (packet.duration or 0)) * clock.tick)
         self.end = max(self.end, clock.end)
 
     def _sound_was_running(self) -> bool:

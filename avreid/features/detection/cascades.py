@@ -47,6 +47,12 @@ class OpenCvDetector:
             self._find_bodies(frames, found, searched)
         return found
 
+    def face_confidence(self, image: Image) -> float:
+        """From 0 to 1, by how many windows agree on the best face. `detect` scores all alike."""
+        grey = full_contrast(shrink(image, self._size)[0])
+        _, windows = self._face.detectMultiScale2(grey, 1.15, 1, minSize=(20, 20))
+        return float((most := max(windows, default=0)) / (most + 1.5))
+
     def _find_bodies(
         self,
         frames: Sequence[Frame],

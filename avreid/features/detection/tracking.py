@@ -1,11 +1,11 @@
 """Following one person through a segment."""
 
 import math
+from bisect import bisect_left
 from collections.abc import Sequence
 
 from avreid.features.detection.geometry import head_box
-from avreid.features.protocols import Detection, Sighting
-from avreid.media.pictures import Frame
+from avreid.features.protocols import Detection
 
 # Detections by frame index.
 Track = dict[int, Detection]
@@ -15,32 +15,34 @@ _REACH, _REACH_PER_SECOND = 0.75, 2.0
 
 
 def follow(
-    frames: Sequence[Frame], detections: Sequence[Sequence[Detection]], carry: float
-) -> list[Sighting]:
-    """The steadiest, nearest track, its box carried over misses of up to `carry` seconds."""
-    tracks = _link(frames, detections)
-    if not tracks:
-        return []
+    times: Sequence[float], detections: Sequence[Sequence[Detection]], carry: float
+) -> list[tuple[Detection, bool] | None]:
+    """The steadiest, nearest track's detection in each frame, and whether it was carried there.
+
+    A box is carried over misses of up to `carry` seconds.
+    """
+    if not (tracks := _link(times, detections)):
+        return [None] * len(times)
     track = max(
         tracks, key=lambda t: sum(d.score * math.sqrt(head_box(d).height) for d in t.values())
     )
-    sightings = []
-    for index, frame in enumerate(frames):
-        nearest = (
-            index if index in track else min(track, key=lambda i: abs(frames[i].time - frame.time))
-        )
-        if abs(frames[nearest].time - frame.time) <= carry:
-            sightings.append(Sighting(frame.image, track[nearest], carried=nearest != index))
-    return sightings
+    seen = list(track)
+
+    def place(index: int, time: float) -> tuple[Detection, bool] | None:
+        after = bisect_left(seen, index)
+        nearest = min(seen[max(0, after - 1) : after + 1], key=lambda i: abs(times[i] - time))
+        return (track[nearest], nearest != index) if abs(times[nearest] - time) <= carry else None
+
+    return [place(index, time) for index, time in enumerate(times)]
 
 
-def _link(frames: Sequence[Frame], detections: Sequence[Sequence[Detection]]) -> list[Track]:
+def _link(times: Sequence[float], detections: Sequence[Sequence[Detection]]) -> list[Track]:
     tracks: list[Track] = []
     for index, found in enumerate(detections):
         candidates = []
         for number, track in enumerate(tracks):
             last, previous = next(reversed(track.items()))
-            reach = _REACH + _REACH_PER_SECOND * min(frames[index].time - frames[last].time, 1.0)
+            reach = _REACH + _REACH_PER_SECOND * min(times[index] - times[last], 1.0)
             distances = (_distance(previous, detection) for detection in found)
             candidates += [(d, number, which) for which, d in enumerate(distances) if d <= reach]
         taken = set()

@@ -110,8 +110,8 @@ def test_saving_anywhere_changes_nothing(feature_run, tmp_path_factory, method, 
 def test_live_input_in_any_usual_form(media_run):
     model = avreid.load(media_run)
     sound, frames = voice(1, 5, seed=3), pictures(1, 5, seed=3)
-    answer = model.predict(sound, frames)
-    assert answer == model.predict(sound, np.array(frames), fps=5)
+    answer = model.predict(sound, frames, sample_rate=16000)
+    assert answer == model.predict(sound, np.array(frames), fps=5, sample_rate=16000)
     stereo = (np.stack([resample_poly(sound, 3, 1)] * 2, axis=1) * 30000).astype(np.int16)
     assert model.predict(stereo, sample_rate=48000).top.audio == pytest.approx(
         answer.top.audio, abs=0.03
@@ -127,7 +127,7 @@ def test_live_input_in_any_usual_form(media_run):
 
 def test_two_savers_do_not_lose_each_others_work(media_run):
     first, second = avreid.load(media_run), avreid.load(media_run)
-    first.step(voice(), pictures())
+    first.step(voice(), pictures(), sample_rate=16000)
     first.save()
     with pytest.raises(RunError, match="Another process changed"):
         second.save()
@@ -202,13 +202,15 @@ def test_features_are_taken_as_plain_arrays_and_copied(feature_run, tmp_path):
 def test_live_input_that_could_be_misread_is_refused(media_run):
     model, sound, frames = avreid.load(media_run), voice(), pictures()
     tracked = torch.tensor(sound, requires_grad=True)
-    assert model.predict(tracked, iter(frames)) == model.predict(sound.tolist(), frames)
+    assert model.predict(tracked, iter(frames), sample_rate=16000) == model.predict(
+        sound.tolist(), frames, sample_rate=16000
+    )
     for chunks in (np.array_split(sound, 10), np.array_split(sound, 7)):
         with pytest.raises(DataError, match="concatenate"):
             model.predict(chunks)
     with pytest.raises(DataError, match="frombuffer"):
         model.predict(bytearray(32000))
     with pytest.raises(DataError, match="sample_rate="):
-        model.predict(sound, 48000)
+        model.predict(sound, 48000, sample_rate=16000)
     with pytest.raises(DataError, match="hertz"):
-        model.predict(sound, sample_rate=None)
+        model.predict(sound)

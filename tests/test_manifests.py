@@ -3,14 +3,16 @@ import io
 import unicodedata
 from dataclasses import replace
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from avreid.config.schema import Data
-from avreid.data.discovery import find_recordings, media_files
-from avreid.data.recording import Recording
+from avreid.data.discovery import find_recordings, media_files, refuse_file_as_name
+from avreid.data.recording import Recording, refuse_reserved_names
 from avreid.errors import DataError, SettingsError
+from tests.helpers import pictures, write_media
 
 CLEAN = "path,person,start,end\nclips/a b.mp4,007,0.5,65.5\nclips/b.mp4,NA,,\nclips/c.mp4,Zoë,2,3\n"
 
@@ -69,7 +71,7 @@ def test_manifests_as_people_save_them(tmp_path, content):
         ("path,person,Start time (s)\na.mp4,x\nb.mp4,y,3", "meant to be start"),
         *(
             (f"path,person,{c}\na.mp4,x,3", "to be start")
-            for c in ("Start [s]", "start_ms", "from")
+            for c in ("strat", "Start [s]", "start_ms", "from")
         ),
         *((f"path,person,start,{c}\na.mp4,x,3,4", "to be end") for c in ("stop", "duration")),
         ("path,person,person\na.mp4,x,y", "two columns are called person"),
@@ -89,6 +91,22 @@ def test_an_ambiguous_manifest_names_the_row_and_the_cause(tmp_path, content, me
 )
 def test_numbers_as_spreadsheets_format_them(tmp_path, number):
     assert read(tmp_path, f"path;person;start\na.mp4;x;{number}")[0].start == 1234.25
+
+
+@pytest.mark.parametrize("names", [("Олег", "José"), ("Zoë", "李"), ("Ånge", "Ελένη"), ("é", "ü")])
+def test_utf_8_is_never_taken_for_another_encoding(tmp_path, names):
+    content = "path,person\n" + "".join(f"{name}.mp4,{name}\n" for name in names)
+    assert tuple(recording.person for recording in read(tmp_path, content)) == names
+
+
+@pytest.mark.parametrize(
+    "cell",
+    ["state,TX", "state,1", "stars,4", "radio,yes", "from,Paris", "to,2020-01-31", "edition,2"],
+)
+def test_columns_that_only_resemble_ours_are_ignored(tmp_path, cell):
+    column, value = cell.split(",")
+    content = f"path,person,{column}\na.mp4,x,{value}"
+    assert read(tmp_path, content) == [Recording(tmp_path / "a.mp4", "x")]
 
 
 def test_limits(tmp_path):
@@ -147,3 +165,45 @@ def test_layout_patterns(tmp_path):
         find_recordings(tmp_path, Data("{person}.*"))
     with pytest.raises(SettingsError, match="must hold"):
         find_recordings(tmp_path, Data("{who}/*"))
+
+
+def test_readable_files_are_used_and_others_named_whatever_their_extension(
+    tmp_path, caplog, monkeypatch
+):
+    monkeypatch.setattr("avreid._internal.progress.log.propagate", True)
+    clip = write_media(tmp_path / ".a.mp4", pictures(seconds=0.4)).read_bytes()
+    program = write_media(tmp_path / ".a.mpg", pictures(seconds=2), video_codec="mpeg2video")
+    for name in ("1.insv", "2.360", "3.m4b", "4", "5.f4v", "4.LRV", "6.mp4.part"):
+        (tmp_path / name).write_bytes(clip)
+    program.rename(tmp_path / "6.MOD")
+    (tmp_path / "7.braw").write_bytes(np.random.default_rng(0).bytes(100_000))
+    found = [path.name for path in media_files(tmp_path)]
+    assert found == ["1.insv", "2.360", "3.m4b", "4", "5.f4v", "6.MOD"]
+    assert "6.mp4.part, 7.braw" in caplog.text
+
+
+@pytest.mark.parametrize(
+    "names", [("GH010042", "GH020042", "GH010043"), ("GOPR0042", "GP010042", "GOPR0043")]
+)
+def test_gopro_chapters_follow_each_other(tmp_path, names):
+    paths = [tmp_path / "a" / f"{name}.MP4" for name in names]
+    touch(tmp_path, *paths)
+    assert [recording.path for recording in find_recordings(tmp_path, Data())] == paths
+    assert media_files(tmp_path) == media_files(sorted(paths)) == paths
+    assert media_files(paths[::-1]) == paths[::-1]
+
+
+@pytest.mark.parametrize("name", ["(unknown)", "(Unknown)", "stranger-1", "Stranger 12"])
+def test_the_reports_labels_are_not_names(name):
+    with pytest.raises(DataError, match="Choose another name"):
+        refuse_reserved_names(["Stranger", "unknown soldier", name])
+    refuse_reserved_names(["Stranger", "unknown soldier"])
+
+
+def test_a_name_is_taken_for_a_file_only_if_it_could_be_one(tmp_path):
+    touch(tmp_path, "a.wav")
+    for name in ("A.Amr", "J.Ts", "Dr. Wav"):
+        refuse_file_as_name(name, [tmp_path / "b.mp4"])
+    for name in (str(tmp_path / "a.wav"), "mistyped.mp4"):
+        with pytest.raises(DataError, match="looks like a recording"):
+            refuse_file_as_name(name, [tmp_path / "b.mp4"])

@@ -33,19 +33,27 @@ def test_a_new_person_is_recognised_and_the_adaptation_is_kept(media_data, adapt
         avreid.load(adapted, fresh=fresh, overrides=EVERYONE) for fresh in (False, True)
     )
     segment = voice(3, 5, seed=9), pictures(3, 5, seed=9)
-    assert fresh.predict(*segment).person == "../Zoë"
-    assert model.predict(*segment).top != fresh.predict(*segment).top
+    assert fresh.predict(*segment, sample_rate=16000).person == "../Zoë"
+    assert (
+        model.predict(*segment, sample_rate=16000).top
+        != fresh.predict(*segment, sample_rate=16000).top
+    )
     assert learned and [entry.step for entry in journal(adapted)] == learned
     assert avreid.enrol(adapted, "../Zoë", clip).revision == revision
     with pytest.raises(DataError, match=r"already enrolled as \.\./Zoë"):
         avreid.enrol(adapted, "someone else", clip)
 
 
+def test_a_reports_label_cannot_be_enrolled(media_data, media_run):
+    with pytest.raises(DataError, match="Choose another name"):
+        avreid.enrol(media_run, "stranger-1", media_data / "studio/synthetic-4.mp4")
+
+
 def test_the_wearer_is_enrolled_by_voice_alone(media_data, media_run):
     run = avreid.enrol(media_run, "wearer", media_data / "studio/synthetic-4.mp4", only="audio")
     assert [model.knows.tolist()[-1] for model in run.models] == [True, False]
     answer = avreid.load(run, overrides=EVERYONE).predict(
-        voice(3, 5, seed=9), pictures(0, 5, seed=9)
+        voice(3, 5, seed=9), pictures(0, 5, seed=9), sample_rate=16000
     )
     assert [next(iter(top)) for top in answer.top] == ["wearer", "synthetic-1"]
 

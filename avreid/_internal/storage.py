@@ -12,8 +12,6 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, TextIO
 
-from charset_normalizer import from_path
-
 PARTIAL = ".partial"
 PRIVATE_FILE, PRIVATE_FOLDER = 0o600, 0o700
 
@@ -89,7 +87,11 @@ def read_text(path: Path, max_bytes: int) -> str:
         raise ValueError("there is no such file")
     if path.stat().st_size > max_bytes:
         raise ValueError(f"it is over the limit of {max_bytes / 1e6:g} MB")
-    text = from_path(path, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.0).best()
+    from bs4 import UnicodeDammit  # `--help` need not wait for it.
+
+    # A byte order mark decides; without one, these are tried strictly and in turn.
+    content = path.read_bytes() or b"\n"  # It takes an empty result for a failure.
+    text = UnicodeDammit(content, user_encodings=["utf-8", "cp1252"]).unicode_markup
     if text is None:
         raise ValueError("it is not text; save it as UTF-8")
-    return str(text)
+    return text

@@ -2,12 +2,11 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
-from pathlib import Path
 
 from avreid._internal.progress import log
 from avreid.config import MAX_PEOPLE, Config, Overrides
-from avreid.data.discovery import MEDIA_SUFFIXES, media_files
-from avreid.data.recording import Recording, clean_name
+from avreid.data.discovery import media_files, refuse_file_as_name
+from avreid.data.recording import Recording, clean_name, refuse_reserved_names
 from avreid.data.segments import Segment, not_yet_enrolled
 from avreid.errors import DataError
 from avreid.features.probing import probe_segments
@@ -37,8 +36,7 @@ def enrol(
     if only not in (None, *MODALITIES):
         raise DataError(f"only must be audio or video, not {only}.")
     name, paths = clean_name(str(person)), media_files(media)
-    if Path(name).suffix.lower() in MEDIA_SUFFIXES:
-        raise DataError(f"{name} looks like a recording. The person's name comes before those.")
+    refuse_file_as_name(str(person), paths)
     with locked(run):
         old = open_run(run, config, overrides, whole_files=True)
         _check_new_name(name, old)
@@ -63,6 +61,7 @@ def enrol(
 
 
 def _check_new_name(name: str, run: Run) -> None:
+    refuse_reserved_names({name} - set(run.people))
     if twin := next((p for p in run.people if p != name and p.casefold() == name.casefold()), None):
         raise DataError(
             f"{twin} is enrolled already. Spell the name that way, or choose one that differs by"

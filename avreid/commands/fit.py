@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from avreid._internal.progress import log
 from avreid.config import Config, Overrides, Settings, load_settings
 from avreid.data.discovery import find_recordings, natural_order
-from avreid.data.recording import clean_name
+from avreid.data.recording import clean_name, refuse_reserved_names
 from avreid.data.segments import (
     Segment,
     conditions_of,
@@ -39,6 +39,7 @@ def fit(
     check_names(settings)
     folder = RUN_FOLDER.choose(output, overwrite)
     recordings = find_recordings(data, settings.data)
+    refuse_reserved_names(recording.person for recording in recordings)
     condition = enrolment_condition(recordings, enrol and clean_name(enrol, "condition"))
     store = FeatureStore(settings)
     segments, faults = probe_segments(recordings, settings)

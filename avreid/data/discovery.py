@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterable, Iterator
+from itertools import groupby
 from os import PathLike
 from pathlib import Path
 
@@ -14,16 +15,24 @@ from avreid.data.manifest import read_manifest
 from avreid.data.recording import NO_CONDITION, Recording, clean_name
 from avreid.errors import DataError, SettingsError, choices, listing
 
-MEDIA_SUFFIXES = frozenset(
-    f".{suffix}"
-    for suffix in (
-        *("mp4", "m4v", "mov", "3gp", "mkv", "webm", "avi", "mpg", "mpeg", "vob", "flv", "mts"),
-        *("m2ts", "ts", "wmv", "asf", "ogv", "mxf", "dv"),
-        *("wav", "flac", "mp3", "m4a", "aac", "opus", "ogg", "oga", "wma", "aif", "aiff"),
-        *("mka", "caf", "amr", "ac3", "sph"),
-        *("jpg", "jpeg", "jfif", "png", "webp", "heic", "heif", "avif", "tif", "tiff", "bmp"),
-    )
+
+def _suffixes(names: str) -> frozenset[str]:
+    return frozenset(f".{name}" for name in names.split())
+
+
+# These are always used, so that a damaged one is reported. Others are used if they can be read.
+MEDIA_SUFFIXES = _suffixes(
+    "mp4 m4v mov 3gp mkv webm avi mpg mpeg vob flv mts m2ts ts wmv asf ogv mxf dv insv 360 tod "
+    "wav flac mp3 m4a m4b aac opus ogg oga wma aif aiff mka caf amr ac3 sph "
+    "jpg jpeg jfif png webp heic heif avif tif tiff bmp"
 )
+# Cameras keep thumbnails and small copies beside their recordings.
+_PREVIEWS = _suffixes("thm lrv lrf")
+_NOTES = _suffixes("txt md csv tsv json xml yaml srt vtt rttm npy npz pdf ini db aae xmp")
+# Unfinished and spare copies would be read twice, and raw photos as their thumbnails.
+_UNUSABLE = _suffixes("part crdownload tmp bak dng cr2 cr3 nef arw gpr")
+# GoPro puts a chapter's number before its recording's: GH010042, GH020042, GH010043.
+_GOPRO_NAME = re.compile(r"(?:GOPR|G[HXSP](\d\d))(\d{4})(?=\D)", re.IGNORECASE)
 PERSON_FOLDERS = "{person}/**"
 _LAYOUT_TOKENS = {
     "{person}": "(?P<person>[^/]+)",
@@ -75,13 +84,29 @@ def media_files(given: Iterable[str | PathLike[str]] | str | PathLike[str]) -> l
         if not path.exists():
             raise DataError(f"{name} does not exist. Only local files are read.")
         if path.is_dir():
-            files += sorted(_walk(path), key=natural_order)
+            files += _media_in(path)
         # A shell's `*` also picks up a camera's thumbnails and low-resolution copies.
-        elif path.suffix.lower() not in (".thm", ".lrv") and not path.name.startswith("._"):
+        elif path.suffix.lower() not in _PREVIEWS and not path.name.startswith("._"):
             files.append(path)
     if not files:
         raise DataError("No recordings were given or found.")
-    return list(dict.fromkeys(files))
+    files = list(dict.fromkeys(files))
+    # A shell's `*` lists chapters alphabetically. Any other order was chosen, and stays.
+    for _, group in groupby(range(len(files)), key=lambda index: files[index].parent):
+        places = [index for index in group if _GOPRO_NAME.match(files[index].name)]
+        if (chapters := [files[index] for index in places]) == sorted(chapters):
+            for index, path in zip(places, sorted(chapters, key=_recording_order), strict=True):
+                files[index] = path
+    return files
+
+
+def refuse_file_as_name(name: str, media: Iterable[Path]) -> None:
+    """For `enrol RUN a.mp4 b.mp4`, where the name was left out. `A.Amr` is a name."""
+    path = user_path(name)
+    if path.suffix.lower() in MEDIA_SUFFIXES and (
+        os.path.isfile(path) or path.suffix in {given.suffix for given in media}  # noqa: PTH113
+    ):
+        raise DataError(f"{name} looks like a recording. The person's name comes before those.")
 
 
 def natural_order(name: object) -> list[tuple[int, str]]:
@@ -92,6 +117,29 @@ def natural_order(name: object) -> list[tuple[int, str]]:
 
 def _manifest_in(folder: Path) -> Path | None:
     return next((path for path in folder.iterdir() if path.name.lower() == "manifest.csv"), None)
+
+
+def _recording_order(path: Path) -> list[tuple[int, str]]:
+    if match := _GOPRO_NAME.match(path.name):
+        path = path.with_name(f"GOPR{match[2]}-{match[1] or 0}{path.name[match.end() :]}")
+    return natural_order(path)
+
+
+def _media_in(folder: Path) -> list[Path]:
+    """The recordings and photos at any depth, in natural order, with GoPro chapters together."""
+    found, skipped = [], []
+    for path in _walk(folder):
+        if (suffix := path.suffix.lower()) in MEDIA_SUFFIXES:
+            found.append(path)
+        elif suffix not in _PREVIEWS and suffix not in _NOTES:
+            # PyAV is slow to import, and most folders hold no such file.
+            from avreid.media.container import is_readable
+
+            (found if suffix not in _UNUSABLE and is_readable(path) else skipped).append(path)
+    if skipped:
+        names = sorted(path.relative_to(folder) for path in skipped)
+        log.warning("Skipped, as they are not usable recordings or photos: %s", listing(names, 5))
+    return sorted(found, key=_recording_order)
 
 
 def _walk(root: Path) -> Iterator[Path]:
@@ -109,14 +157,13 @@ def _walk(root: Path) -> Iterator[Path]:
             and name not in ("__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information")
             and Path(folder, name).resolve() not in visited
         )
-        paths = (Path(folder, name) for name in names if not name.startswith("."))
-        yield from (path for path in paths if path.suffix.lower() in MEDIA_SUFFIXES)
+        yield from (Path(folder, name) for name in names if not name.startswith("."))
 
 
 def _match_layout(root: Path, layout: str) -> list[Recording]:
     pattern = _compile(layout)
     recordings, unmatched = [], []
-    for path in sorted(_walk(root), key=natural_order):
+    for path in _media_in(root):
         relative = path.relative_to(root).as_posix()
         if not (match := pattern.fullmatch(relative)):
             unmatched.append(relative)

@@ -22,10 +22,16 @@ _UNITS = re.compile(
 
 def read_manifest(manifest: Path) -> list[Recording]:
     recordings: list[Recording] = []
+    misspelt: dict[str, str] = {}
     for row in read_table(manifest, ("path", "person")):
         try:
             if not recordings:
-                _refuse_misspelt_columns(row)
+                misspelt = _misspelt_columns(row)
+            for column, meant in misspelt.items():
+                if _could_be(meant, row.text(column)):
+                    raise DataError(
+                        f"is the column {column} meant to be {meant}? Rename it either way"
+                    )
             recordings.append(_recording(row, manifest.parent))
         except DataError as error:
             raise DataError(f"{manifest}, row {row.number}: {error}.") from error
@@ -38,17 +44,32 @@ def read_manifest(manifest: Path) -> list[Recording]:
     return recordings
 
 
-def _refuse_misspelt_columns(row: Row) -> None:
-    """Other columns are ignored, but a lost `start` or `split` would change the results."""
+def _misspelt_columns(row: Row) -> dict[str, str]:
+    """The missing column that each unknown one may stand for.
+
+    Other columns are ignored, but a lost `start` or `split` would change the results.
+    """
     missing = [column for column in COLUMNS if column not in row.cells]
     # A clip's length is only a note, unless a span starts somewhere and has no end.
     other_names = _OTHER_NAMES | (
         {"duration": "end", "length": "end"} if "start" in row.cells else {}
     )
+    misspelt = {}
     for column in sorted(row.cells.keys() - set(COLUMNS)):
         stem = _UNITS.sub("", column).strip("_")
-        if close := get_close_matches(other_names.get(stem, stem), missing, n=1, cutoff=0.8):
-            raise DataError(f"is the column {column} meant to be {close[0]}? Rename it either way")
+        stem = other_names.get(stem, stem)
+        # Letters are swapped, or one is missing or extra. `state` is further from `start`.
+        swapped = [name for name in missing if sorted(name) == sorted(stem)]
+        if close := swapped or get_close_matches(stem, missing, n=1, cutoff=0.85):
+            misspelt[column] = close[0]
+    return misspelt
+
+
+def _could_be(column: str, text: str) -> bool:
+    """A column `from` that holds towns is no `start`."""
+    if column in ("start", "end"):
+        return bool(re.fullmatch(r"\d[\d\s:;.,']*[a-z]*", text))
+    return text.lower() in _SPLITS if column == "split" else bool(text)
 
 
 def _recording(row: Row, folder: Path) -> Recording:

@@ -1,6 +1,8 @@
 """A recording as a manifest row describes it: metadata only."""
 
+import re
 import unicodedata
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -11,6 +13,8 @@ MAX_NAME = 200
 # The condition of data that names none.
 NO_CONDITION = "all"
 FILE_COLUMNS = ("path", "audio", "boxes", "audio_features", "video_features")
+# What reports call people who are not enrolled.
+_RESERVED = re.compile(r"\( ?(unknown|nobody) ?\)|stranger[-_ ]\d+", re.IGNORECASE)
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,3 +61,12 @@ def clean_name(text: str, what: str = "person") -> str:
     if any(unicodedata.category(character) in ("Cc", "Cs") for character in name):
         raise DataError(f"the {what} {name!r} holds a control character")
     return name
+
+
+def refuse_reserved_names(names: Iterable[str]) -> None:
+    """For people who are about to be enrolled. A run that already holds such a name keeps it."""
+    if name := next(filter(_RESERVED.fullmatch, names), None):
+        raise DataError(
+            f"Nobody can be enrolled as {name}: reports use such labels for people who are not"
+            " enrolled. Choose another name."
+        )

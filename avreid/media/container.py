@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import islice
 from pathlib import Path
 
 import av
@@ -53,6 +54,19 @@ def open_media(path: Path) -> Iterator[InputContainer]:
             raise MediaError(f"{path}: {error.strerror}") from error
         cause = f"damaged, cut short or not a recording ({error.strerror})"
         raise MediaError(f"{path}: {_NO_INDEX if _lacks_mp4_index(path) else cause}") from error
+
+
+def is_readable(path: Path) -> bool:
+    """Whether a file is a photo, or a recording whose start decodes, whatever it is called."""
+    if path.is_file() and is_photo(path):
+        return True
+    try:
+        with open_media(path) as container:
+            # FFmpeg takes much for MP3, but then cannot decode it.
+            streams = media_streams(container)
+            return bool(streams and list(islice(container.decode(*streams), 8)))
+    except (MediaError, OSError):
+        return False
 
 
 def video_stream(container: InputContainer) -> av.VideoStream | None:

@@ -18,7 +18,7 @@ from avreid.modality import MODALITIES, Modality, Pair
 _MOST_CHANNELS = 32
 
 
-def live_sound(waveform: ArrayLike, sample_rate: int) -> Samples:
+def live_sound(waveform: ArrayLike, sample_rate: int | None) -> Samples:
     """(samples,), (samples, channels) or (channels, samples), to 16 kHz mono."""
     if isinstance(waveform, bytes | bytearray | memoryview):
         raise DataError("waveform is raw bytes. Give their type, as np.frombuffer(data, np.int16).")
@@ -34,10 +34,13 @@ def live_sound(waveform: ArrayLike, sample_rate: int) -> Samples:
         )
     if not np.isfinite(samples).all():
         raise DataError("waveform holds NaN or infinity.")
-    if not (isinstance(sample_rate, Real) and 1000 <= sample_rate <= 768_000):
-        raise DataError(f"sample_rate must be in hertz, from 1,000 to 768,000; got {sample_rate}.")
     if not samples.size:
         return np.zeros(0, np.float32)
+    if not (isinstance(sample_rate, Real) and 1000 <= sample_rate <= 768_000):
+        raise DataError(
+            "A waveform needs its rate in hertz, from 1,000 to 768,000, as in sample_rate=16000;"
+            f" got {sample_rate}."
+        )
     channels = samples.T if len(samples) > samples.shape[1] else samples
     return resample(mix_down(channels.astype(np.float32)), int(sample_rate))
 

@@ -16,7 +16,6 @@ from avreid.adaptation.views import make_setup, make_views
 from avreid.errors import DataError, PluginError, RunError
 from avreid.features.pipelines import AudioPipeline, VideoPipeline
 from avreid.features.protocols import Rows, absent
-from avreid.media.sound import SAMPLE_RATE
 from avreid.modality import Pair, each
 from avreid.runs.answer import Answer, make_answer
 from avreid.runs.journal import Entry, Journal
@@ -57,13 +56,13 @@ class Recogniser:
         waveform: ArrayLike | None = None,
         frames: Iterable[ArrayLike] | None = None,
         *,
-        sample_rate: int = SAMPLE_RATE,
+        sample_rate: int | None = None,
         fps: float | None = None,
     ) -> Answer:
         """Name the person in one segment, changing nothing.
 
         `waveform` is (samples,) or (samples, channels); `frames` are RGB uint8 (height, width, 3).
-        Either may be left out.
+        Either may be left out. A waveform needs its `sample_rate`, in hertz.
         """
         observation = self._observe(self._features(waveform, frames, sample_rate, fps))
         return make_answer(self.people, *self._gated.predict(observation), None)
@@ -73,7 +72,7 @@ class Recogniser:
         waveform: ArrayLike | None = None,
         frames: Iterable[ArrayLike] | None = None,
         *,
-        sample_rate: int = SAMPLE_RATE,
+        sample_rate: int | None = None,
         fps: float | None = None,
     ) -> Answer:
         """As `predict`, then learn from the segment."""
@@ -165,7 +164,7 @@ class Recogniser:
         self,
         waveform: ArrayLike | None,
         frames: Iterable[ArrayLike] | None,
-        sample_rate: int,
+        sample_rate: int | None,
         fps: float | None,
     ) -> Pair[Rows]:
         audio, video = self.store.pipelines

@@ -3,10 +3,15 @@
 The verbs are imported on first use, so that `avreid --help` does not wait for torch.
 """
 
+import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from avreid.errors import AvreidError
+
+# These libraries report to their makers unless told not to before they are imported.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
 
 if TYPE_CHECKING:
     from avreid.commands.adapt_test import adapt_test

@@ -24,6 +24,7 @@ def isolated(tmp_path_factory):
     home = tmp_path_factory.mktemp("home")
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("HF_HOME", os.environ.get("HF_HOME", str(Path.home() / ".cache/huggingface")))
+        patch.setenv("XDG_STATE_HOME", str(home / "state"))
         for name in ("XDG_CACHE_HOME", "WANDB_CACHE_DIR", "WANDB_CONFIG_DIR", "WANDB_DATA_DIR"):
             patch.setenv(name, str(home))
         patch.setenv("WANDB_MODE", "offline")

@@ -62,7 +62,9 @@ def test_face_preprocessing_follows_the_settings(tmp_path):
 def test_default_models_are_pinned_by_hash(tmp_path, monkeypatch):
     (tmp_path / "net.onnx").write_bytes(b"weights")
     pinned = HubFile("someone/net", "net.onnx", hashlib.sha256(b"weights").hexdigest())
-    monkeypatch.setattr("huggingface_hub.hf_hub_download", lambda *_: str(tmp_path / "net.onnx"))
+    monkeypatch.setattr(
+        "huggingface_hub.hf_hub_download", lambda *_, **__: str(tmp_path / "net.onnx")
+    )
     for folder in (tmp_path, None):
         assert Resources(folder).model_file(None, pinned) == tmp_path / "net.onnx"
         with pytest.raises(ModelError, match=r"is not the expected net\.onnx"):
@@ -70,12 +72,14 @@ def test_default_models_are_pinned_by_hash(tmp_path, monkeypatch):
 
 
 def test_a_model_that_cannot_be_had_is_explained(monkeypatch):
-    def offline(*_):
-        raise ConnectionError
+    def offline(*_, revision):
+        raise OSError from ConnectionError(f"no route to {revision}")
 
     monkeypatch.setattr("huggingface_hub.hf_hub_download", offline)
-    monkeypatch.setattr("huggingface_hub.try_to_load_from_cache", lambda *_: None)
-    with pytest.raises(ModelError, match=r"voxceleb_resnet34_LM\.onnx.*models\.dir=.*paper preset"):
+    monkeypatch.setattr("huggingface_hub.try_to_load_from_cache", lambda *_, **__: None)
+    with pytest.raises(
+        ModelError, match=r"LM\.onnx.*no route to [0-9a-f]{40}.*models\.dir=.*paper preset"
+    ):
         AudioPipeline(load_settings("deep"))
 
 

@@ -3,6 +3,7 @@
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import avreid
@@ -10,7 +11,7 @@ from avreid._internal.storage import file_digest
 from avreid.errors import DataError
 from avreid.runs.run import open_run
 from avreid.runs.states import read_state, state_paths
-from tests.helpers import EVERYONE, pictures, voice, write_media
+from tests.helpers import EVERYONE, pictures, synthetic_rows, voice, write_media
 
 
 def journal(run):
@@ -128,3 +129,24 @@ def test_one_file_cannot_enrol_two_people(media_data, tmp_path):
         shutil.copy(media_data / "studio/synthetic-1.mp4", tmp_path / person / f"{person}.mp4")
     with pytest.raises(DataError, match=r"same footage enrols alice.* and bob"):
         avreid.fit(tmp_path, tmp_path / "run", overrides=["segments.enrol=all"])
+
+
+def test_a_long_phone_call_does_not_push_out_what_was_learned_of_faces(feature_run, tmp_path):
+    def face_posterior(calls):
+        run = shutil.copytree(feature_run, tmp_path / f"run-{calls}")
+        model, rng = avreid.load(run, overrides=EVERYONE), np.random.default_rng(0)
+        for _ in range(12):
+            model.step_features(synthetic_rows(0, rng, 1.5))
+        for _ in range(calls):
+            model.step_features((synthetic_rows(0, rng).audio, None))
+        model.save()
+        avreid.forget(run, "d")
+        face = synthetic_rows(0, np.random.default_rng(1), 1.5).video
+        return [
+            avreid.load(run, fresh=fresh, overrides=EVERYONE).step_features((None, face)).top.video
+            for fresh in (False, True)
+        ]
+
+    (adapted, enrolled), (after_call, _) = face_posterior(0), face_posterior(40)
+    assert adapted["a"] != pytest.approx(enrolled["a"], abs=1e-3)
+    assert abs(after_call["a"] - adapted["a"]) < abs(enrolled["a"] - adapted["a"]) / 2

@@ -1,11 +1,13 @@
 """Making a run again."""
 
 import shutil
+from pathlib import Path
 
 import pytest
 
 import avreid
-from avreid.errors import DataError
+from avreid.errors import DataError, RunError
+from avreid.runs.record import locked
 from avreid.runs.run import open_run
 from tests.helpers import EVERYONE, SMALL
 
@@ -68,3 +70,45 @@ def test_missing_or_replaced_sources_are_named_and_nothing_changes(project):
     with pytest.raises(DataError, match=r"have gone: .*b\.mp4, .*c\.mp4"):
         avreid.refit(project / "run", overrides=OTHER_FEATURES)
     assert contents(project / "run") == before
+
+
+def overwrite(project, *words):
+    return avreid.fit(project / "data", project / "run", overrides=[*SMALL, *words], overwrite=True)
+
+
+def test_overwriting_keeps_added_people_and_adaptation_without_their_sources(project):
+    (project / "extra/c.mp4").unlink()
+    assert overwrite(project, "data.people=ann", "train.epochs=2").people == ["ann", "wearer"]
+    assert avreid.load(project / "run", method="kld", overrides=EVERYONE).steps == 4
+    assert b"bo" not in contents(project / "run")["run.json"].split(b'"')
+
+
+def test_overwriting_with_other_features_does_not_drop_adaptation(project):
+    before = contents(project / "run")
+    with pytest.raises(RunError, match="avreid reset"):
+        overwrite(project, *OTHER_FEATURES)
+    assert contents(project / "run") == before
+    avreid.reset(project / "run")
+    assert overwrite(project, *OTHER_FEATURES).people == ["ann", "bo", "wearer"]
+
+
+def test_overwriting_waits_for_the_lock(project, monkeypatch):
+    monkeypatch.setattr("avreid.runs.record._LOCK_SECONDS", 0.01)
+    with locked(project / "run"), pytest.raises(RunError, match="Another process"):
+        overwrite(project)
+
+
+def test_a_kill_at_any_write_of_an_overwrite_leaves_a_whole_run(project, tmp_path, monkeypatch):
+    replace, copies = Path.replace, []
+
+    def copy_then_replace(partial, path):
+        if path.parent == project / "run":
+            copies.append(shutil.copytree(project / "run", tmp_path / f"killed-{len(copies)}"))
+        return replace(partial, path)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Path, "replace", copy_then_replace)
+        overwrite(project, "train.epochs=2")
+    survivors = [avreid.load(copy, method="kld", overrides=EVERYONE) for copy in copies]
+    assert {(len(model.people), model.steps) for model in survivors} == {(3, 4)}
+    assert {model.run.settings.train.epochs for model in survivors} == {2, 15}

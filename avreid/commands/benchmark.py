@@ -3,14 +3,14 @@
 import json
 import shutil
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import asdict
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
 from avreid._internal.progress import log, progress
-from avreid._internal.storage import make_folder, value_digest
+from avreid._internal.storage import PRIVATE_FILE, make_folder, value_digest
 from avreid.config import Config, Overrides, Settings, load_settings, override
 from avreid.data.discovery import find_recordings
 from avreid.data.recording import clean_name
@@ -75,10 +75,14 @@ def benchmark(
     segments, faults = probe_segments(recordings, settings)
     raise_faults(faults | store.extract(segments))
     enrolments, cells = _plan(segments, store)
-    with _workspace(folder, _fingerprint(segments, store), store, overwrite) as work:
+    # The workspace closes first: Windows cannot rename a folder that holds an open lock.
+    with (
+        ExitStack() as last,
+        _workspace(folder, _fingerprint(segments, store), store, overwrite) as work,
+    ):
         jobs = _run_cells(cells, enrolments, store, work)
+        stage = last.enter_context(BENCHMARK_FOLDER.staged(folder, overwrite=True))
         with (
-            BENCHMARK_FOLDER.staged(folder, overwrite=True) as stage,
             open_logger(settings, "benchmark", stage) as logger,
         ):
             with predictions_file(stage) as predictions:
@@ -152,7 +156,7 @@ def _workspace(
     if not (folder / "versions.json").exists():
         write_provenance(folder, store.settings, store.descriptions)
     make_folder(work.parent)
-    lock = FileLock(work.parent / ".lock")
+    lock = FileLock(work.parent / ".lock", mode=PRIVATE_FILE)
     try:
         lock.acquire(blocking=False)
     except Timeout as error:

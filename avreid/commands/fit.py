@@ -19,6 +19,7 @@ from avreid.features.store import FeatureStore
 from avreid.modality import MODALITIES
 from avreid.models.enrolment import Enrolment
 from avreid.runs.fitting import gather_enrolment, train_run
+from avreid.runs.rebuilding import overwritten_run, succeed, with_added
 from avreid.runs.run import Run
 from avreid.runtime.loggers import open_logger
 from avreid.runtime.outputs import RUN_FOLDER, StrPath, write_provenance
@@ -47,10 +48,14 @@ def fit(
     refuse_leaks(enrolment.segments, (s for s in segments if s.recording.split == "test"))
     _describe(segments, enrolment, condition, settings)
     with (
-        RUN_FOLDER.staged(folder, overwrite) as stage,
-        open_logger(settings, "fit", stage) as logger,
+        overwritten_run(folder, overwrite) as old,
+        RUN_FOLDER.staged(folder, bool(old), merge=bool(old)) as stage,
     ):
-        run = train_run(folder, settings, enrolment, store, recordings, segments, logger)
+        enrolment = with_added(old, enrolment, store) if old else enrolment
+        with open_logger(settings, "fit", stage) as logger:
+            run = train_run(folder, settings, enrolment, store, recordings, segments, logger)
+        if old:
+            return succeed(old, run)
         write_provenance(stage, settings, store.descriptions)
         run.commit(stage)
     return run

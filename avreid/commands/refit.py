@@ -28,11 +28,9 @@ def refit(run: StrPath, *, config: Config = None, overrides: Overrides = None) -
         settings = load_settings(config, overrides, base)
         check_names(settings)
         store = FeatureStore(settings)
-        # The old extractors may be needed, from wherever the files now are.
-        places = replace(old.settings, models=settings.models, cache=settings.cache)
-        enrolment = extract_again(replace(old, settings=places), old.enrolment, store)
+        enrolment = extract_again(old, old.enrolment, store)
         enrolment.require_usable()
-        new = train_run(old.folder, settings, enrolment, store, old.recordings, enrolment.segments)
+        new = train_run(old.folder, settings, enrolment, store, old.recordings)
         return succeed(
             old, replace(new, condition=old.condition, digests=old.digests | new.digests)
         )

@@ -14,7 +14,8 @@ import os
 import re
 import shutil
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Set
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, cast
 
@@ -38,7 +39,7 @@ from avreid.media.sound import Span
 
 # A file changed this recently could change again within the file system's clock tick.
 _SETTLED_NANOSECONDS = 2_000_000_000
-_DIGEST = re.compile("[0-9a-f]{64}")
+_DIGEST, _PATH_KEY = re.compile("[0-9a-f]{64}"), re.compile("[0-9a-f]{24}")
 
 
 class Cache:
@@ -105,19 +106,29 @@ class Cache:
         names = _names(self.root / "runs" / run_id)
         return {name for name in names if re.fullmatch("[0-9a-f]+", name)}
 
-    def contents(self, keys: Iterable[str]) -> set[str]:
+    def contents(self, keys: Set[str]) -> set[str]:
         """The digest of every file that this cache has read under these `path_key`s."""
-        return {name[:64] for key in keys for name in _names(self.root / "files" / key)}
+        return {name[:64] for folder in self._held("files", keys) for name in _names(folder)}
 
-    def erase(self, digests: Iterable[str]) -> int:
-        """Remove all that came from these files; returns how many of them had anything here."""
-        held = [d for d in set(digests) & set(_names(self.root / "media")) if _DIGEST.fullmatch(d)]
-        for digest in held:
-            shutil.rmtree(self.root / "media" / digest)
-        return len(held)
+    def erase(self, digests: Set[str]) -> set[str]:
+        """Remove all that came from these files; returns those that had anything here."""
+        held = self._held("media", set(filter(_DIGEST.fullmatch, digests)))
+        for folder in held:
+            shutil.rmtree(folder)
+        return {folder.name for folder in held}
+
+    def erase_history(self, keys: Set[str]) -> None:
+        for folder in self._held("files", set(filter(_PATH_KEY.fullmatch, keys))):
+            shutil.rmtree(folder)
 
     def exists(self) -> bool:
         return os.path.isdir(self.root / "media")  # noqa: PTH112 (False if it is out of bounds)
+
+    def holds_features(self) -> bool:
+        """Stricter than `exists`: any folder might have a media/ in it."""
+        with suppress(OSError), os.scandir(self.root / "media") as entries:
+            return any(_DIGEST.fullmatch(entry.name) for entry in entries)
+        return False
 
     def write(self, entry: Path, content: bytes = b"") -> None:
         """Write a file somewhere under `root`."""
@@ -127,6 +138,9 @@ class Cache:
             set_mode(self.root / section, PRIVATE_FOLDER)
             self._private.add(section)
         write_atomically(entry, content, durable=False)
+
+    def _held(self, section: str, names: Set[str]) -> list[Path]:
+        return [self.root / section / name for name in _names(self.root / section) if name in names]
 
     def _entry(self, digest: str, name: str) -> Path:
         return self.root.joinpath("media", digest, f"{name}.npz")

@@ -1,12 +1,13 @@
 """An ONNX network with one input, on ONNX Runtime."""
 
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from avreid._internal.progress import log
 from avreid.errors import ModelError
 
 _BATCH = 16
@@ -56,6 +57,19 @@ class OnnxNetwork:
         if kind == "cuda" and "CUDAExecutionProvider" in onnxruntime.get_available_providers():
             providers.insert(0, ("CUDAExecutionProvider", {"device_id": int(index or 0)}))
         try:
-            return onnxruntime.InferenceSession(self.path, options, providers)
+            session = onnxruntime.InferenceSession(self.path, options, providers)
         except Exception as error:  # Its errors derive from Exception directly.
             raise ModelError(f"{self.path} is not a usable ONNX model: {error}") from error
+        # It also falls back to the CPU when CUDA's libraries do not load.
+        if kind != "cpu" and "CUDAExecutionProvider" not in session.get_providers():
+            _warn_once_of_cpu(self.device)
+        return session
+
+
+@cache
+def _warn_once_of_cpu(device: str) -> None:
+    log.warning(
+        "device=%s, but the ONNX networks run on the CPU. They can use only CUDA, and need"
+        " onnxruntime-gpu in place of onnxruntime, with the CUDA libraries that it asks for.",
+        device,
+    )

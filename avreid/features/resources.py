@@ -10,11 +10,12 @@ from avreid.errors import ModelError
 
 @dataclass(frozen=True)
 class HubFile:
-    """A file on huggingface.co, pinned by its SHA-256."""
+    """A file on huggingface.co, pinned by its SHA-256 and by the commit that holds it."""
 
     repository: str
     name: str
     sha256: str
+    revision: str = "main"
 
 
 @dataclass
@@ -52,16 +53,19 @@ class Resources:
     def _download(self, model: HubFile) -> Path:
         from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
-        cached = try_to_load_from_cache(model.repository, model.name)
+        file = model.repository, model.name
+        cached = try_to_load_from_cache(*file, revision=model.revision)
+        if isinstance(cached, str):
+            return Path(cached)
         try:
-            return Path(
-                cached if isinstance(cached, str) else hf_hub_download(model.repository, model.name)
-            )
+            return Path(hf_hub_download(*file, revision=model.revision))
         # The hub client's errors share no base class: some are its HTTP library's.
         except Exception as error:
+            # It words most failures alike, and keeps what really happened as their cause.
+            cause = error.__cause__ or error
             raise ModelError(
                 f"Could not get {model.name} from huggingface.co/{model.repository} "
-                f"({type(error).__name__}). {self._advice(model.name)}"
+                f"({type(cause).__name__}: {cause}). {self._advice(model.name)}"
             ) from error
 
     def _advice(self, name: str) -> str:

@@ -45,7 +45,7 @@ def train_run(
     from avreid.models.training import train_classifiers
 
     digests: defaultdict[str, set[str]] = defaultdict(set)
-    for segment in segments:
+    for segment in (*segments, *enrolment.segments):
         digests[segment.person].update(filter(None, segment.contents))
     return Run(
         folder=folder,
@@ -55,6 +55,7 @@ def train_run(
         enrolment=enrolment,
         trained=train_classifiers(enrolment, settings, logger),
         extractors=store.descriptions,
+        cache_folders=(store.cache.root,),
         recordings=list(recordings),
         digests={person: sorted(files) for person, files in digests.items()},
     )

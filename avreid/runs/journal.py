@@ -1,7 +1,9 @@
 """The latest segments that were learned from, by person.
 
 A method's own state is tied to one set of people. When that set changes, replaying these
-segments through a fresh method restores what was learned, for any method.
+segments through a fresh method restores what was learned, for any method. A person's segments
+with a voice only, a face only, and both are capped apart, so that a long phone call cannot push
+out the segments in which one modality taught the other.
 """
 
 from collections import deque
@@ -15,7 +17,7 @@ from avreid._internal.tensors import State
 from avreid.features.protocols import Rows
 from avreid.modality import MODALITIES, Pair, each
 
-SEGMENTS_PER_PERSON = 32
+SEGMENTS_PER_KIND = 32
 
 
 @dataclass(frozen=True)
@@ -28,20 +30,19 @@ class Entry:
 
 class Journal:
     def __init__(self, entries: Iterable[Entry] = ()) -> None:
-        self._by_person: dict[str, deque[Entry]] = {}
+        self._by_kind: dict[tuple[object, ...], deque[Entry]] = {}
         for entry in entries:
             self.add(entry)
 
     def __iter__(self) -> Iterator[Entry]:
         """Oldest first."""
         return iter(
-            sorted(
-                (e for entries in self._by_person.values() for e in entries), key=lambda e: e.step
-            )
+            sorted((e for entries in self._by_kind.values() for e in entries), key=lambda e: e.step)
         )
 
     def add(self, entry: Entry) -> None:
-        self._by_person.setdefault(entry.people[0], deque(maxlen=SEGMENTS_PER_PERSON)).append(entry)
+        kind = entry.people[0], *(len(rows) > 0 for rows in entry.features)
+        self._by_kind.setdefault(kind, deque(maxlen=SEGMENTS_PER_KIND)).append(entry)
 
     def among(self, people: Iterable[str]) -> "Journal":
         """The entries that involve nobody else."""

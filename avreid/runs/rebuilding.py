@@ -1,5 +1,7 @@
 """Making a run again without losing what was added to it."""
 
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
 
@@ -7,8 +9,9 @@ import numpy as np
 import torch
 
 from avreid._internal.progress import log
-from avreid.data.segments import Segment
-from avreid.errors import DataError, ModelError, PluginError, listing
+from avreid.data.segments import Segment, not_yet_enrolled
+from avreid.errors import DataError, ModelError, PluginError, RunError, listing
+from avreid.features.cache import path_key
 from avreid.features.probing import source_file
 from avreid.features.protocols import Rows
 from avreid.features.store import FeatureStore
@@ -16,13 +19,48 @@ from avreid.modality import MODALITIES, Modality, each
 from avreid.models.enrolment import Enrolment
 from avreid.runs.feature_space import space_change
 from avreid.runs.people import commit_revision
-from avreid.runs.run import Run
-from avreid.runs.states import saved_states
-from avreid.runtime.outputs import write_provenance
+from avreid.runs.record import file_mode, locked
+from avreid.runs.run import Run, open_run
+from avreid.runs.states import saved_states, state_paths
+from avreid.runtime.outputs import RUN_FOLDER, write_provenance
 
 # Another detector or decoder moves a segment's mean features by less than this share of their
 # length. Another recording, even of the same person, moves them by more.
 _SAME_FOOTAGE = 0.05
+
+
+@contextmanager
+def overwritten_run(folder: Path, overwrite: bool) -> Iterator[Run | None]:
+    """The run that `fit` is about to replace, if there is one, under its lock."""
+    if not (overwrite and RUN_FOLDER.finished(folder)):
+        yield None
+        return
+    with ExitStack() as stack:
+        try:
+            stack.enter_context(locked(folder))
+            old = open_run(folder)
+        except RunError as error:
+            raise RunError(f"{error} It was not overwritten; choose another -o.") from error
+        yield old
+
+
+def with_added(old: Run, enrolment: Enrolment, store: FeatureStore) -> Enrolment:
+    """`enrolment`, and all that `enrol` added to the `old` run."""
+    changed = space_change(old.extractors, store.descriptions)
+    if changed and state_paths(old):
+        raise RunError(
+            f"{old.folder} holds saved adaptation, which other features cannot use. {changed}"
+            " Choose another -o, or delete the adaptation with `avreid reset` first."
+        )
+    data, segments = set(old.recordings), old.enrolment.segments
+    added = old.enrolment.select([i for i, s in enumerate(segments) if s.recording not in data])
+    if changed:
+        added = extract_again(old, added, store)
+    added = added.select(not_yet_enrolled(added.segments, enrolment.segments))
+    if added.segments:
+        log.info("Keeping what `enrol` added for %s.", listing(added.people))
+        (enrolment + added).require_usable()
+    return enrolment + added
 
 
 def extract_again(run: Run, enrolment: Enrolment, store: FeatureStore) -> Enrolment:
@@ -38,7 +76,10 @@ def extract_again(run: Run, enrolment: Enrolment, store: FeatureStore) -> Enrolm
             f"The run was not changed, because some of its sources have gone: {listing(gone, 50)}."
             " Put them back, or `avreid forget` the people whom they show."
         )
-    run.note_shown(files)
+    # The old extractors may be needed too, from wherever their files now are.
+    places = replace(run.settings, models=store.settings.models, cache=store.settings.cache)
+    run = replace(run, settings=places)
+    run.note_shown(())
     _require_same_footage(run, enrolment, store, files)
     segments = [_refreshed(segment, store) for segment in enrolment.segments]
     return Enrolment(segments, store.load(segments))
@@ -56,8 +97,14 @@ def succeed(old: Run, new: Run) -> Run:
         person: sorted({*old.digests.get(person, ()), *new.digests.get(person, ())})
         for person in (*new.people, *new.digests)
     }
-    run = commit_revision(replace(new, id=old.id, digests=digests), states)
-    write_provenance(run.folder, run.settings, run.extractors)
+    # What the run no longer names, `forget` must still reach.
+    dropped = {key for person in old.digests.keys() - digests for key in old.digests[person]}
+    before, after = ({path for r in run.sources for path in r.files} for run in (old, new))
+    for cache in old.caches.all():
+        cache.note_shown(old.id, {*dropped, *map(path_key, before - after)})
+    folders = (*old.cache_folders, *new.cache_folders)
+    run = commit_revision(replace(new, id=old.id, digests=digests, cache_folders=folders), states)
+    write_provenance(run.folder, run.settings, run.extractors, file_mode(run.folder))
     return run
 
 

@@ -5,18 +5,19 @@ Replacing `run.json` is what commits a change: until then the revision before st
 
 import json
 import re
+import stat
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock, Timeout
 from safetensors import SafetensorError
 
-from avreid._internal.storage import PARTIAL, user_path
+from avreid._internal.storage import PARTIAL, PRIVATE_FILE, user_path
 from avreid.errors import RunError
 from avreid.runs.migrations import FORMAT, migrate
-from avreid.runtime.outputs import RUN_FOLDER, StrPath
+from avreid.runtime.outputs import REVISION_FILES, StrPath
 
 _LOCK_SECONDS = 120
 _DAMAGE = (OSError, LookupError, TypeError, ValueError, AttributeError, RuntimeError)
@@ -66,10 +67,22 @@ def read_record(root: Path) -> tuple[dict[str, Any], bytes]:
     return read_record(root)
 
 
+def file_mode(root: Path) -> int:
+    """For a run's new files: whatever its owner has allowed on all of the present ones."""
+    if not (root / "run.json").exists():
+        return PRIVATE_FILE
+    mode = 0o666
+    for path in (root / "run.json", *root.glob("*.safetensors")):
+        with suppress(FileNotFoundError):  # Another process may be committing.
+            mode &= path.stat().st_mode
+    # Format 1 was written open to every account, which nobody chose.
+    return PRIVATE_FILE if mode & stat.S_IROTH and stored_record(root)["format"] == 1 else mode
+
+
 def tidy(root: Path) -> None:
     """Remove what other revisions, or a killed process, left behind. Needs the lock."""
     revision = stored_record(root)["revision"]
-    for pattern in (*RUN_FOLDER.own[1:], f".*{PARTIAL}"):
+    for pattern in (*REVISION_FILES, f".*{PARTIAL}"):
         for path in root.glob(pattern):
             if not path.stem.endswith(f"-{revision}"):
                 path.unlink()
@@ -81,7 +94,7 @@ def locked(folder: StrPath) -> Iterator[None]:
     root = user_path(folder).resolve()
     stored_record(root)
     try:
-        with FileLock(root / ".lock", timeout=_LOCK_SECONDS):
+        with FileLock(root / ".lock", _LOCK_SECONDS, mode=file_mode(root) | PRIVATE_FILE):
             tidy(root)
             yield
     except Timeout as error:

@@ -28,9 +28,10 @@ from avreid.features.store import FeatureStore
 from avreid.modality import MODALITIES, Pair, each
 from avreid.models.classifier import Classifier
 from avreid.models.enrolment import Enrolment
+from avreid.runs.caches import RunCaches
 from avreid.runs.feature_space import space_change
 from avreid.runs.migrations import FORMAT
-from avreid.runs.record import read_record, reporting_damage, tidy
+from avreid.runs.record import file_mode, read_record, reporting_damage, tidy
 from avreid.runs.tensor_files import seal, unseal
 from avreid.runtime.outputs import StrPath
 
@@ -54,6 +55,7 @@ class Run:
     # All of the data that `fit` was given, if any, and by person the digests of their files.
     recordings: list[Recording] = field(default_factory=list)
     digests: dict[str, list[str]] = field(default_factory=dict)
+    cache_folders: tuple[Path, ...] = ()
     # Classifiers that are in memory already. Read `models` instead.
     trained: Pair[Classifier] | None = None
     id: str = field(default_factory=new_token)
@@ -66,6 +68,14 @@ class Run:
     @property
     def people(self) -> list[str]:
         return self.enrolment.people
+
+    @property
+    def caches(self) -> RunCaches:
+        return RunCaches(self.id, self.folder, self.cache_folders, Cache(self.settings))
+
+    @property
+    def sources(self) -> list[Recording]:
+        return [*self.recordings, *(segment.recording for segment in self.enrolment.segments)]
 
     @cached_property
     def models(self) -> Pair[Classifier]:
@@ -88,7 +98,7 @@ class Run:
 
     def note_shown(self, paths: Iterable[Path]) -> None:
         """Call before caching anything from `paths`, so that `forget` will erase it."""
-        Cache(self.settings).note_shown(self.id, map(path_key, paths))
+        self.caches.note_shown(map(path_key, paths))
 
     def commit(self, folder: Path | None = None) -> None:
         """Write this revision, then remove the files of any other."""
@@ -112,10 +122,12 @@ class Run:
             "enrolment": list(map(_entry, self.enrolment.segments)),
             "recordings": [recording.to_json() for recording in self.recordings],
             "digests": self.digests,
+            "caches": sorted(map(str, self.caches.known())),
         }
-        write_atomically(folder / record["features"], features)
-        write_atomically(folder / self._models_name, _packed(self.models))
-        write_atomically(folder / "run.json", json.dumps(record, indent=1).encode())
+        mode = file_mode(folder)
+        write_atomically(folder / record["features"], features, mode=mode)
+        write_atomically(folder / self._models_name, _packed(self.models), mode=mode)
+        write_atomically(folder / "run.json", json.dumps(record, indent=1).encode(), mode=mode)
         tidy(folder)
 
     @property
@@ -154,6 +166,10 @@ def open_run(
             remembered=record["settings"],
             enrolment=enrolment,
             recordings=[Recording.from_json(values) for values in record["recordings"]],
+            cache_folders=(
+                Cache(inherit_settings(record["settings"])).root,
+                *map(Path, record.get("caches", ())),
+            ),
             trained=_classifiers(tensors) if part(tensors, "audio.model") else None,
             **{
                 key: record[key] for key in ("condition", "extractors", "digests", "id", "revision")

@@ -14,7 +14,7 @@ from avreid._internal.storage import write_atomically
 from avreid._internal.tensors import State, join, part
 from avreid.runs.journal import Journal
 from avreid.runs.migrations import FORMAT
-from avreid.runs.record import reporting_damage, require_known_format
+from avreid.runs.record import file_mode, reporting_damage, require_known_format
 from avreid.runs.run import Run
 from avreid.runs.tensor_files import seal, unseal
 
@@ -59,7 +59,7 @@ def write_state(run: Run, state: SavedState) -> str:
     tensors = join({"adapted": state.tensors, "journal": rows})
     tensors["record"] = torch.tensor(list(json.dumps(record).encode()), dtype=torch.uint8)
     content = seal(tensors)
-    write_atomically(state_path(run, state.method), content)
+    write_atomically(state_path(run, state.method), content, mode=file_mode(run.folder))
     return hashlib.sha256(content).hexdigest()
 
 

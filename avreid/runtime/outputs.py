@@ -7,10 +7,10 @@ import platform
 import secrets
 import shutil
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
-from importlib.metadata import version
+from importlib.metadata import PackageNotFoundError, version
 from itertools import count, islice
 from pathlib import Path
 from typing import Any
@@ -35,7 +35,8 @@ UNFINISHED = "unfinished"
 
 _WRITTEN = ".written"
 _RECORD_ONLY = "# The settings that were used. Editing this file changes nothing.\n"
-_LIBRARIES = ("avreid", "torch", "torchaudio", "lightning", "av", "onnxruntime", "numpy")
+_LIBRARIES = ("avreid", "torch", "torchaudio", "lightning", "av", "numpy")
+_ONNX_RUNTIME_BUILDS = ("onnxruntime", "onnxruntime-gpu")
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
@@ -102,8 +103,11 @@ class FolderKind:
                 yield name
 
     @contextmanager
-    def staged(self, folder: Path, overwrite: bool) -> Iterator[Path]:
-        """A hidden folder that takes the place of `folder` once the block has succeeded."""
+    def staged(self, folder: Path, overwrite: bool, *, merge: bool = False) -> Iterator[Path]:
+        """A hidden folder that takes the place of `folder` once the block has succeeded.
+
+        With `merge`, its entries take the place of those of the same name, and the rest stay.
+        """
         stage = partial_path(folder)
         # A kill between the two renames must not leave earlier results under a throwaway name.
         old = folder.with_name(f"{folder.name}.previous-{secrets.token_hex(4)}")
@@ -115,10 +119,11 @@ class FolderKind:
             for path in (path for path in stage.rglob("*") if not path.is_symlink()):
                 set_mode(path, PRIVATE_FOLDER if path.is_dir() else PRIVATE_FILE)
             self.check(folder, overwrite)
-            if folder.exists() and not any(folder.iterdir()):
+            if merge or (folder.exists() and not any(folder.iterdir())):
                 # It may be a mount point, or a shell's working folder: keep the folder itself.
-                for entry in stage.iterdir():
-                    shutil.move(entry, folder)
+                for entry in sorted(stage.iterdir(), key=lambda entry: entry.name == self.own[0]):
+                    shutil.rmtree(folder / entry.name, ignore_errors=True)
+                    shutil.move(entry, folder / entry.name)
                 return
             if folder.exists():
                 folder.rename(old)
@@ -135,9 +140,8 @@ def _files(folder: Path) -> Iterator[str]:
     return (path.relative_to(folder).as_posix() for path in paths)
 
 
-RUN_FOLDER = FolderKind(
-    "run", ("run.json", *(f"{name}-*.safetensors" for name in ("enrolment", "models", "adapted")))
-)
+REVISION_FILES = ("enrolment-*.safetensors", "models-*.safetensors", "adapted-*.safetensors")
+RUN_FOLDER = FolderKind("run", ("run.json", *REVISION_FILES))
 _TABLES = ("results", "predictions", "summary", "people", "curves", "confusions", "retest")
 RESULTS_FOLDER = FolderKind("out", ("report.html", *(f"{name}.csv" for name in _TABLES)))
 BENCHMARK_FOLDER = FolderKind("benchmark", (*RESULTS_FOLDER.own, f"{UNFINISHED}/*"), listed=True)
@@ -156,14 +160,25 @@ DEMO_FOLDER = FolderKind(
 
 
 def versions() -> dict[str, str]:
-    return {"python": platform.python_version()} | {name: version(name) for name in _LIBRARIES}
+    found = {"python": platform.python_version()}
+    for name in (*_LIBRARIES, *_ONNX_RUNTIME_BUILDS):
+        with suppress(PackageNotFoundError):
+            found[name] = version(name)
+    return found
 
 
-def write_provenance(folder: Path, settings: Settings, extractors: dict[str, Any]) -> None:
+def write_provenance(
+    folder: Path, settings: Settings, extractors: dict[str, Any], mode: int = PRIVATE_FILE
+) -> None:
     """The resolved settings, and the versions and model hashes that they ran with."""
-    write_atomically(folder / "settings.yaml", (_RECORD_ONLY + dump_settings(settings)).encode())
+    write_settings(folder, settings, mode)
     record = versions() | {"extractors": extractors}
-    write_atomically(folder / "versions.json", json.dumps(record, indent=1).encode())
+    write_atomically(folder / "versions.json", json.dumps(record, indent=1).encode(), mode=mode)
+
+
+def write_settings(folder: Path, settings: Settings, mode: int) -> None:
+    text = _RECORD_ONLY + dump_settings(settings)
+    write_atomically(folder / "settings.yaml", text.encode(), mode=mode)
 
 
 def spreadsheet_text(cell: Any) -> Any:

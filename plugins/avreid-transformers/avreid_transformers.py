@@ -33,7 +33,7 @@ class _HubModel:
                 )
             except Exception as error:  # The hub client's errors share no base class.
                 raise ModelError(
-                    f"Could not get {model} from huggingface.co ({type(error).__name__}). "
+                    f"Could not get {model} from huggingface.co ({error.__cause__ or error}). "
                     "Give a model that exists, or a folder that holds one."
                 ) from error
         weights = sorted(folder.glob("model*.safetensors"))

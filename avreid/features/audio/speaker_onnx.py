@@ -15,6 +15,7 @@ WESPEAKER = HubFile(
     "Wespeaker/wespeaker-voxceleb-resnet34-LM",
     "voxceleb_resnet34_LM.onnx",
     "7bb2f06e9df17cdf1ef14ee8a15ab08ed28e8d0ef5054ee135741560df2ec068",
+    revision="f0c48c298fd835726c27956a5d617bad7115627e",
 )
 
 

@@ -16,6 +16,7 @@ YUNET = HubFile(
     "opencv/face_detection_yunet",
     "face_detection_yunet_2023mar.onnx",
     "8f2383e4dd3cfbb4553ea8718107fc0423210dc964f9f4280604804ed2552fa4",
+    revision="3cc26e7f1014a5ee5d74a42acee58bafc9d0a310",
 )
 
 

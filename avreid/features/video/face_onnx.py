@@ -17,6 +17,7 @@ SFACE = HubFile(
     "opencv/face_recognition_sface",
     "face_recognition_sface_2021dec.onnx",
     "0ba9fbfa01b5270c96627c4ef784da859931e02f04419c829e83484087c34e79",
+    revision="3d7082438a6e4551e840c9b2bb60b71e8da4b524",
 )
 _TEMPLATE_112 = ((38.29, 51.70), (73.53, 51.50), (56.03, 71.74), (41.55, 92.37), (70.73, 92.20))
 

@@ -35,7 +35,7 @@ class Calibration:
 # By the model file's SHA-256. docs/models.md says where each figure comes from.
 _KNOWN_MODELS = {
     # CAM++
-    "28af10471584d99e352bf380e74efa7dd9700e2997a8a418c5ffd4cba206ca8f": Calibration(0.45, 0.075),
+    "28af10471584d99e352bf380e74efa7dd9700e2997a8a418c5ffd4cba206ca8f": Calibration(0.42, 0.076),
     # dlib's face ResNet
     "76ed2c0621a11e9c302158a114649e31807dba2c060b06000e2aa0b5ad07870f": Calibration(0.84, 0.034),
     # SFace

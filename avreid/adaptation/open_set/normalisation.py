@@ -14,8 +14,9 @@ _COHORT_DEVIATION = 0.65
 # The cohort's mean is mostly the test embedding's own (T-norm), which follows a change of light
 # or noise. This share is the enrolled person's (Z-norm).
 _Z_NORM_SHARE = 0.25
-# With no cohort, allow for people who are this many deviations more alike than the calibration's.
-_LONE_MARGIN = 1.0
+# People who share a microphone or a room are more alike than the calibration's. Its mean rises to
+# the enrolled people's by at most this many deviations, and by all of them if one is enrolled.
+_MOST_OFFSET = 1.2
 # The rate at which enrolment is checked against itself: a few dozen segments show no rarer one.
 _CHECKED_RATE = 0.1
 # Twins, or one person under two names, must not make everyone else unknown.
@@ -53,6 +54,7 @@ class ScoreNormaliser:
         scores = self._calibrated(embeddings[probes])
         others = labels[probes, None] != torch.arange(len(counts), device=labels.device)
         self._z_norm_means = (scores * others).sum(0) / others.sum(0).clamp(min=1)
+        self._offset = self._z_norm_means.mean().clamp(0, _MOST_OFFSET)
         self._widening = self._measure_widening(scores, others)
 
     def __call__(self, embeddings: Tensor) -> Tensor:
@@ -75,12 +77,12 @@ class ScoreNormaliser:
         """Lower `scores` (n, enrolled) to what the cohort supports. `totals` (n,) are their sums
         over the `people` who count as enrolled."""
         if not (cohort := people - 1):
-            return scores - _LONE_MARGIN
+            return scores - _MOST_OFFSET
         t_norm_means = (totals[:, None] - scores) / cohort
         means = t_norm_means.lerp(self._z_norm_means, _Z_NORM_SHARE)
         # A small cohort's mean is itself uncertain.
         deviation = _COHORT_DEVIATION * math.sqrt(1 + 1 / cohort)
-        return scores.minimum((scores - means) / deviation)
+        return torch.minimum(scores - self._offset, (scores - means) / deviation)
 
     def _measure_widening(self, scores: Tensor, others: Tensor) -> float:
         """How much wider than assumed the scores (probes, enrolled) of impostors spread, when each

@@ -9,8 +9,8 @@ import torch
 from avreid.adaptation.adapter import Adapter
 from avreid.adaptation.parts import FusionPart, RhoPart
 from avreid.adaptation.protocols import NOBODY, Prediction
+from avreid.adaptation.reliability.buffer import ClassBalancedBuffer
 from avreid.adaptation.reliability.estimator import Reliability
-from avreid.adaptation.reliability.slots import Slots
 from avreid.config import override
 from avreid.errors import SettingsError
 from avreid.modality import Pair
@@ -222,7 +222,7 @@ def test_unusual_enrolments(shape):
 
 
 def test_the_oldest_of_the_largest_group_gives_way():
-    slots = Slots(1, 4, torch.device("cpu"))
+    slots = ClassBalancedBuffer(1, 4, torch.device("cpu"))
     claimed = [
         int(slots.claim(torch.tensor([0]), torch.tensor([p]), YES)) for p in (0, 1, 1, 2, 3, 3)
     ]

@@ -37,13 +37,13 @@ def test_it_agrees_with_a_plain_mahalanobis_distance(dim):
     scatter = sum(torch.cov(rows.T / space.scale, correction=0) for rows in view.rows)
     ridge = 0.03 * scatter.trace() / min(dim, 18 * 5)
     inverse = (scatter + ridge * torch.eye(dim).double()).inverse()
-    points = space.place(view)
+    points = space.embed(view)
     gaps = points[:, None] - points
     spread = (space.means @ inverse * space.means).sum(1).mean()
     metric = metric_of(world)
     metric.reset(1)
     torch.testing.assert_close(
-        metric.likeness(points[None], ALL)[0],
+        metric.similarity(points[None], ALL)[0],
         (-(gaps @ inverse * gaps).sum(2) / (4 * spread)).exp(),
     )
 

@@ -14,7 +14,7 @@ _FLOOR = 0.1
 _DECAY = 2.0
 
 
-class _Watcher:
+class _TracksReliability:
     """Keeps a reliability estimate up to date, through the `Stateful` protocol."""
 
     def __init__(self, setup: Setup) -> None:
@@ -37,7 +37,7 @@ class _Watcher:
         self._reliability.load_state_dict(state)
 
 
-class AgreementRho(_Watcher):
+class AgreementRho(_TracksReliability):
     """Follows the teacher as far as its label is likely to be right, judged without labels."""
 
     def __call__(self, given: RhoInput) -> Tensor:
@@ -48,7 +48,7 @@ class AgreementRho(_Watcher):
         return 1 - belief.gather(1, given.teacher.argmax(1, keepdim=True))[:, 0]
 
 
-class AgreementFusion(_Watcher):
+class AgreementFusion(_TracksReliability):
     """Multiplies the two posteriors, each flattened as far as its modality is unreliable."""
 
     def __call__(

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from avreid._internal.tensors import State, join, part
 from avreid.adaptation.protocols import Observation, Setup, View
-from avreid.adaptation.reliability.slots import Slots
+from avreid.adaptation.reliability.buffer import ClassBalancedBuffer
 from avreid.adaptation.reliability.space import NormalisedSpace
 from avreid.modality import MODALITIES, Modality, Pair, each
 
@@ -22,13 +22,15 @@ LOGITS_PER_COSINE = 12.0
 _CLASSIFIER_WEIGHT, _CLASSIFIER_DECAY, _CLASSIFIER_FLOOR = 1.5, 3.0, 0.01
 _LOG_ODDS_WHEN_MATCHED, _LOG_ODDS_PER_MISMATCH = 4.2, 4.2
 # A person's mean of a few segments is partly noise, so only this much of it recurs.
-_RECURRING = 0.55
+_MEAN_SHRINKAGE = 0.55
 _UNSHIFTED_COUNT = 0.1
 _BANDWIDTH = 2.0
 _AGREEMENT_WEIGHT = 6.0
 # How often a voice is taken not to be the face's. It caps what one disagreement can cost.
 _MISPAIRED = 0.1
 _UNBIASED_COUNT = 1.0
+# Saved states have these names for three of the memory bank's fields.
+_STORED_AS = {"direction": "heading", "similarity": "likeness", "other_prior": "partner"}
 
 
 @dataclass(frozen=True)
@@ -38,9 +40,9 @@ class ReliabilityEstimate:
     present: Tensor  # (streams,) bool
     point: Tensor  # (streams, dim), in its `NormalisedSpace`
     offset: Tensor  # (streams, dim): the point less what its likely person explains
-    heading: Tensor  # (streams, dim): the way in which it leaves enrolment, of unit length
+    direction: Tensor  # (streams, dim): the way in which it leaves enrolment, of unit length
     weights: Tensor  # (streams, slots): how far each past segment speaks for its condition
-    likeness: Tensor  # (streams, slots): to each past segment, 0 to 1
+    similarity: Tensor  # (streams, slots): to each past segment, 0 to 1
     logits: Tensor  # (streams, people): what enrolment says, if it still holds
     marginal: Tensor  # (streams, people): the mean of such posteriors in this condition
     mismatch: Tensor  # (streams,): 0 if it lies where enrolment expects, more if farther
@@ -61,16 +63,16 @@ class MemoryBank:
     paired: Tensor  # 1 where, besides, the other modality was present
     point: Tensor
     offset: Tensor
-    heading: Tensor
-    likeness: Tensor  # (streams, slots, slots)
+    direction: Tensor
+    similarity: Tensor  # (streams, slots, slots)
     posterior: Tensor
     agreement: Tensor  # the log likelihood ratio of "both hold" against chance
-    partner: Tensor  # the other modality's `prior`
+    other_prior: Tensor  # the other modality's `prior`
 
     @classmethod
     def empty(cls, setup: Setup, streams: int, slots: int, dim: int) -> Self:
-        widths = {"likeness": [slots], "posterior": [setup.people]}
-        widths |= {name: [dim] for name in ("point", "offset", "heading")}
+        widths = {"similarity": [slots], "posterior": [setup.people]}
+        widths |= {name: [dim] for name in ("point", "offset", "direction")}
         return cls(*(setup.zeros(streams, slots, *widths.get(f.name, [])) for f in fields(cls)))
 
 
@@ -82,8 +84,8 @@ class Reliability:
         self.spaces = each(lambda modality: NormalisedSpace(setup, modality))
 
     def reset(self, streams: int) -> None:
-        self.slots = Slots(streams, self.capacity, self.spaces.audio.centre.device)
-        self.past = each(
+        self.slots = ClassBalancedBuffer(streams, self.capacity, self.spaces.audio.centre.device)
+        self.bank = each(
             lambda m: MemoryBank.empty(
                 self._setup, streams, self.capacity, len(self.spaces.of(m).centre)
             )
@@ -98,17 +100,6 @@ class Reliability:
         audio, video = map(NormalisedSpace.log_posterior, self.spaces, logits)
         return audio + video
 
-    def cosines_apart(self, modality: Modality, own: ReliabilityEstimate, person: Tensor) -> Tensor:
-        """The cosine (streams,) to `person` (streams,), less a shift that only others have shown.
-
-        A stranger who was once taken for that person then cannot pass their own looks off as it.
-        """
-        used = self.slots.used
-        weights = own.weights * (self.slots.people[:, :used] != person[:, None])
-        shift = _shift(own.offset, weights, self.past.of(modality).offset[:, :used])
-        cosines = self.spaces.of(modality).whitened_cosines(own.point - shift)
-        return cosines.gather(1, person[:, None])[:, 0]
-
     def remember(
         self, estimates: Pair[ReliabilityEstimate], may_learn: Pair[Tensor], person: Tensor
     ) -> tuple[Tensor, Tensor]:
@@ -122,7 +113,7 @@ class Reliability:
         slots = self.slots.claim(streams, person[streams], both[streams])
         posteriors = each(lambda m: self.spaces.of(m).log_posterior(estimates.of(m).logits).exp())
         for modality in MODALITIES:
-            own, past = estimates.of(modality), self.past.of(modality)
+            own, bank = estimates.of(modality), self.bank.of(modality)
             # Against its marginal, so that naming one person every time earns nothing.
             odds = (posteriors.audio * posteriors.video / own.marginal).sum(1)
             entry = {
@@ -130,65 +121,68 @@ class Reliability:
                 "paired": both,
                 "point": own.point,
                 "offset": own.offset,
-                "heading": own.heading,
-                "likeness": F.pad(own.likeness, (0, self.capacity - own.likeness.shape[1])),
+                "direction": own.direction,
+                "similarity": F.pad(own.similarity, (0, self.capacity - own.similarity.shape[1])),
                 "posterior": posteriors.of(modality),
                 "agreement": ((1 - _MISPAIRED) * odds + _MISPAIRED).log() * both,
-                "partner": estimates.opposite(modality).prior * both,
+                "other_prior": estimates.opposite(modality).prior * both,
             }
             keeps = kept.of(modality)[streams].to(odds.dtype)
             for name, values in entry.items():
                 shape = (-1, *[1] * (values.dim() - 1))
-                getattr(past, name)[streams, slots] = values[streams] * keeps.view(shape)
-            past.likeness[streams, slots, slots] = keeps
-            past.likeness[streams, :, slots] = past.likeness[streams, slots]
+                getattr(bank, name)[streams, slots] = values[streams] * keeps.view(shape)
+            bank.similarity[streams, slots, slots] = keeps
+            bank.similarity[streams, :, slots] = bank.similarity[streams, slots]
         return streams, slots
 
     def state_dict(self) -> State:
         pasts = {
-            modality: {name: values.clone() for name, values in vars(past).items()}
-            for modality, past in self.past._asdict().items()
+            modality: {
+                _STORED_AS.get(name, name): values.clone() for name, values in vars(bank).items()
+            }
+            for modality, bank in self.bank._asdict().items()
         }
         return join({"slots": self.slots.state_dict(), **pasts})
 
     def load_state_dict(self, state: State) -> None:
         self.slots.load_state_dict(part(state, "slots"))
-        self.past = each(lambda m: MemoryBank(**{k: v.clone() for k, v in part(state, m).items()}))
+        names = [_STORED_AS.get(field.name, field.name) for field in fields(MemoryBank)]
+        self.bank = each(lambda m: MemoryBank(*(state[f"{m}.{name}"].clone() for name in names)))
 
     def _estimate(self, modality: Modality, view: View) -> ReliabilityEstimate:
         space, used = self.spaces.of(modality), self.slots.used
-        past = MemoryBank(*(values[:, :used] for values in vars(self.past.of(modality)).values()))
-        point = space.place(view)
+        bank = MemoryBank(*(values[:, :used] for values in vars(self.bank.of(modality)).values()))
+        point = space.embed(view)
         distance, nearest = space.nearest(point)
         mismatch = _mismatch(distance, space)
         classifier = _classifier_logits(view, space, mismatch)
-        first_look = _prior(mismatch)[:, None] * (
+        zero_shot = _prior(mismatch)[:, None] * (
             LOGITS_PER_COSINE * space.cosines(point) + classifier
         )
-        expected = space.mask(first_look).softmax(1) @ space.means
+        expected = space.mask(zero_shot).softmax(1) @ space.means
 
         # A past segment speaks for this one's condition if it left enrolment the same way. A crowd
         # of look-alikes is mostly one person, and shares one voice.
-        heading = F.normalize(point - space.means[nearest])
-        crowding = past.likeness[:, :, :used].sum(2).clamp(min=1)
-        weights = (past.heading * heading[:, None]).sum(2).clamp(min=0) / crowding
+        direction = F.normalize(point - space.means[nearest])
+        density = bank.similarity[:, :, :used].sum(2).clamp(min=1)
+        weights = (bank.direction * direction[:, None]).sum(2).clamp(min=0) / density
 
-        offset = point - _RECURRING * expected
-        unshifted = point - _shift(offset, weights, past.offset) if self._unshift else point
+        offset = point - _MEAN_SHRINKAGE * expected
+        unshifted = point - _shift(offset, weights, bank.offset) if self._unshift else point
         prior = _prior((mismatch + _mismatch(space.nearest(unshifted)[0], space)) / 2)
-        distances = (past.point - point[:, None]).square().sum(2)
+        distances = (bank.point - point[:, None]).square().sum(2)
         return ReliabilityEstimate(
             present=view.present,
             point=point,
             offset=offset,
-            heading=heading,
+            direction=direction,
             weights=weights,
-            likeness=(-distances / _BANDWIDTH).exp() * past.kept,
+            similarity=(-distances / _BANDWIDTH).exp() * bank.kept,
             logits=LOGITS_PER_COSINE * space.cosines(unshifted) + classifier,
-            marginal=_weighted_mean(weights, past.posterior, 1 / len(space.knows), _UNBIASED_COUNT),
+            marginal=_weighted_mean(weights, bank.posterior, 1 / len(space.knows), _UNBIASED_COUNT),
             mismatch=mismatch,
             prior=prior,
-            trust=_given_agreement(prior, weights, past),
+            trust=_given_agreement(prior, weights, bank),
         )
 
 
@@ -197,7 +191,7 @@ def _mismatch(distance: Tensor, space: NormalisedSpace) -> Tensor:
 
     The yardstick is the geometric mean of the spread within a person and that of everyone, 1.
     """
-    return (distance / space.noise.sqrt()).clamp(min=1).log()
+    return (distance / space.within_variance.sqrt()).clamp(min=1).log()
 
 
 def _prior(mismatch: Tensor) -> Tensor:
@@ -221,15 +215,17 @@ def _shift(offset: Tensor, weights: Tensor, offsets: Tensor) -> Tensor:
     return share.clamp(0, 1)[:, None] * shift
 
 
-def _given_agreement(prior: Tensor, weights: Tensor, past: MemoryBank) -> Tensor:
+def _given_agreement(prior: Tensor, weights: Tensor, bank: MemoryBank) -> Tensor:
     """Bayes' rule: the two agree beyond chance only if both hold.
 
-    So agreement clears both, and disagreement is blamed on a modality only as far as its partner
+    So agreement clears both, and disagreement is blamed on a modality only as far as the other
     is above suspicion.
     """
-    partner = _weighted_mean(weights * past.paired, past.partner[..., None], 0.5, 1e-3)[:, 0]
-    both_hold = _AGREEMENT_WEIGHT * (weights * past.agreement).sum(1)
-    update = torch.logaddexp(partner.log() + both_hold, (1 - partner).log())
+    other_prior = _weighted_mean(weights * bank.paired, bank.other_prior[..., None], 0.5, 1e-3)[
+        :, 0
+    ]
+    both_hold = _AGREEMENT_WEIGHT * (weights * bank.agreement).sum(1)
+    update = torch.logaddexp(other_prior.log() + both_hold, (1 - other_prior).log())
     return (prior.logit() + update).sigmoid().clamp(min=1e-3)
 
 

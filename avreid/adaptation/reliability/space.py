@@ -29,7 +29,7 @@ class NormalisedSpace:
         if without is not None:
             self.knows = self.knows & ~without
             view, labels = view.take(~without[labels]), labels[~without[labels]]
-        rows = self._even_out(view.rows)
+        rows = self._stabilise_variance(view.rows)
         vectors = view.average(rows)
         counts = setup.zeros(setup.people).index_add_(0, labels, vectors.new_ones(len(labels)))
         sums = setup.zeros(setup.people, vectors.shape[1]).index_add_(0, labels, vectors)
@@ -44,30 +44,25 @@ class NormalisedSpace:
         scatter = ((vectors - means[labels]) / self.scale).square().sum()
         variance = (scatter + _ASSUMED_VARIANCE) / (max(0, len(labels) - known) + 1)
         # The square distance to expect between a new segment and its person's estimated mean.
-        self.noise = variance * (1 + known / max(1, len(labels)))
+        self.within_variance = variance * (1 + known / max(1, len(labels)))
         deviations = (rows - means[labels, None]) / self.scale * view.weights[..., None].sqrt()
         self._axes, self._removed = _variation(deviations[view.weights > 0])
         self._whitened_means = F.normalize(self._whiten(self.means))
         self._discriminants = F.normalize(self._whiten(self._whitened_means))
 
-    def place(self, view: View) -> Tensor:
+    def embed(self, view: View) -> Tensor:
         """The segments as points (streams, dim); zeros where absent."""
-        vectors = view.average(self._even_out(view.rows))
+        vectors = view.average(self._stabilise_variance(view.rows))
         return (vectors - self.centre) / self.scale * view.present[:, None]
 
     def deviations(self, view: View) -> Tensor:
         """Rows (streams, rows, dim) less their segment's mean. Squares sum to its variance."""
-        rows = self._even_out(view.rows)
+        rows = self._stabilise_variance(view.rows)
         return (rows - view.average(rows)[:, None]) / self.scale * view.weights[..., None].sqrt()
 
     def cosines(self, points: Tensor) -> Tensor:
         """Points (streams, dim) against every person's linear discriminant, (streams, people)."""
         return F.normalize(points) @ self._discriminants.T
-
-    def whitened_cosines(self, points: Tensor) -> Tensor:
-        """As `cosines`, but the ways in which one person varies do not count towards a point's
-        length. That tells strangers apart better."""
-        return F.normalize(self._whiten(points)) @ self._whitened_means.T
 
     def nearest(self, points: Tensor) -> tuple[Tensor, Tensor]:
         """The square distance to the closest person's mean, and that person, both (streams,)."""
@@ -92,7 +87,7 @@ class NormalisedSpace:
     def _whiten(self, points: Tensor) -> Tensor:
         return points - (points @ self._axes.T * self._removed) @ self._axes
 
-    def _even_out(self, rows: Tensor) -> Tensor:
+    def _stabilise_variance(self, rows: Tensor) -> Tensor:
         """Counts, such as histograms, vary more where they are large; their roots do not."""
         return rows.sign() * rows.abs().sqrt() if self._are_counts else rows
 

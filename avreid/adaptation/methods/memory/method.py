@@ -132,26 +132,26 @@ class Memory:
 
     def _logits(self, modality: Modality, estimate: ReliabilityEstimate) -> Tensor:
         """(streams, people)"""
-        likeness = estimate.likeness
+        similarity = estimate.similarity
         if metric := self._metrics.get(modality):
-            past, used = self._reliability.past.of(modality), likeness.shape[1]
-            points = torch.cat([estimate.point[:, None], past.point[:, :used]], 1)
-            likeness = metric.likeness(points, slice(None))[:, 0, 1:] * past.kept[:, :used]
-        return estimate.evidence + self._heads.of(modality).logits(likeness)
+            bank, used = self._reliability.bank.of(modality), similarity.shape[1]
+            points = torch.cat([estimate.point[:, None], bank.point[:, :used]], 1)
+            similarity = metric.similarity(points, slice(None))[:, 0, 1:] * bank.kept[:, :used]
+        return estimate.evidence + self._heads.of(modality).logits(similarity)
 
-    def _likeness(self, modality: Modality, streams: Tensor) -> Tensor:
+    def _similarity(self, modality: Modality, streams: Tensor) -> Tensor:
         """Among the past segments of `streams` (n,): (n, slots, slots)."""
-        past, used = self._reliability.past.of(modality), self._reliability.slots.used
+        bank, used = self._reliability.bank.of(modality), self._reliability.slots.used
         if metric := self._metrics.get(modality):
-            return metric.likeness(past.point[streams, :used], streams)
-        return past.likeness[streams, :used, :used]
+            return metric.similarity(bank.point[streams, :used], streams)
+        return bank.similarity[streams, :used, :used]
 
     def _refit(self, streams: Tensor) -> None:
-        past, used = self._reliability.past, self._reliability.slots.used
+        bank, used = self._reliability.bank, self._reliability.slots.used
         fitted = fit_heads(
             self._reliability.spaces,
-            each(lambda modality: self._likeness(modality, streams)),
-            each(lambda modality: past.of(modality).paired[streams, :used]),
+            each(lambda modality: self._similarity(modality, streams)),
+            each(lambda modality: bank.of(modality).paired[streams, :used]),
             each(lambda modality: self._evidence.of(modality)[streams, :used]),
         )
         for head, new in zip(self._heads, fitted, strict=True):

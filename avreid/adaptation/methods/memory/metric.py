@@ -1,4 +1,4 @@
-"""A likeness between segments that discounts the ways in which one person varies.
+"""A similarity between segments that discounts the ways in which one person varies.
 
 A segment's rows are all of one person. So their scatter shows, without any label, how that
 person's features move with pose and light in the condition at hand.
@@ -54,7 +54,7 @@ class WithinClassMetric:
         self._count = (self._count + counts).clamp(max=_HORIZON)
         self._scatter = self._scatter.lerp(scatter, (counts / self._count)[:, None, None])
 
-    def likeness(self, points: Tensor, streams: Tensor | slice) -> Tensor:
+    def similarity(self, points: Tensor, streams: Tensor | slice) -> Tensor:
         """Among points (n, slots, dim) of the space, in `streams` (n,): (n, slots, slots)."""
         means = self._space.means[self._space.knows].expand(len(points), -1, -1)
         means, points = self._whiten(torch.cat([means, points], 1), streams).split(

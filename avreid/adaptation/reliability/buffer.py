@@ -7,7 +7,7 @@ from avreid._internal.tensors import State
 from avreid.adaptation.protocols import NOBODY
 
 
-class Slots:
+class ClassBalancedBuffer:
     """Decides where each stream's next segment goes. Others keep the contents, by slot."""
 
     def __init__(self, streams: int, capacity: int, device: torch.device) -> None:
@@ -15,7 +15,7 @@ class Slots:
         self._written = torch.zeros(streams, capacity, dtype=torch.long, device=device)
         self.people = torch.zeros_like(self._written)
         self._groups = torch.zeros_like(self._written)
-        # Slots fill from the front, so the rest can be left out of every sum.
+        # ClassBalancedBuffer fill from the front, so the rest can be left out of every sum.
         self.used = 1
 
     def claim(self, streams: Tensor, people: Tensor, paired: Tensor) -> Tensor:

@@ -1,14 +1,18 @@
 """Enrolling and forgetting."""
 
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 
 import avreid
 from avreid._internal.storage import file_digest
 from avreid.errors import DataError
+from avreid.models.training import train_classifiers
 from avreid.runs.run import open_run
 from avreid.runs.states import read_state, state_paths
 from tests.helpers import EVERYONE, pictures, synthetic_rows, voice, write_media
@@ -97,24 +101,24 @@ def test_everyone_can_be_forgotten(media_run):
     assert open_run(media_run).people == []
 
 
-@pytest.mark.parametrize("writes", range(4))
-def test_a_kill_between_any_two_writes_leaves_a_whole_run(adapted, tmp_path, monkeypatch, writes):
-    replace, done = Path.replace, []
+def test_a_kill_between_any_two_writes_leaves_a_whole_run(adapted, tmp_path, monkeypatch):
+    replace, copies = Path.replace, []
 
-    def replace_or_copy(partial, path):
-        if len(done) == writes:
+    def copy_then_replace(partial, path):
+        if path.parent == adapted:
             # What a kill at this moment would leave behind.
-            shutil.copytree(adapted, tmp_path / "killed")
-        done.append(path)
+            copies.append(shutil.copytree(adapted, tmp_path / f"killed-{len(copies)}"))
         return replace(partial, path)
 
     with monkeypatch.context() as patch:
-        patch.setattr(Path, "replace", replace_or_copy)
+        patch.setattr(Path, "replace", copy_then_replace)
         avreid.forget(adapted, "synthetic-1")
-    survivor = avreid.load(tmp_path / "killed")
-    assert (len(survivor.people), survivor.steps) == (3, 15)
-    avreid.forget(tmp_path / "killed", "synthetic-1")
-    assert len(list((tmp_path / "killed").iterdir())) == len(list(adapted.iterdir()))
+    assert len(copies) == 4
+    for copy in copies:
+        survivor = avreid.load(copy)
+        assert (len(survivor.people), survivor.steps) == (3, 15)
+        avreid.forget(copy, "synthetic-1")
+        assert len(list(copy.iterdir())) == len(list(adapted.iterdir()))
 
 
 def test_a_forgotten_name_is_not_taken_from_a_file(media_data, media_run):
@@ -150,3 +154,41 @@ def test_a_long_phone_call_does_not_push_out_what_was_learned_of_faces(feature_r
     (adapted, enrolled), (after_call, _) = face_posterior(0), face_posterior(40)
     assert adapted["a"] != pytest.approx(enrolled["a"], abs=1e-3)
     assert abs(after_call["a"] - adapted["a"]) < abs(enrolled["a"] - adapted["a"]) / 2
+
+
+def weights(models):
+    return [tensor for model in models for tensor in model.state_dict().values()]
+
+
+def test_classifiers_are_trained_once_when_needed_as_fit_would(feature_run, tmp_path, monkeypatch):
+    run = shutil.copytree(feature_run, tmp_path / "run")
+    changed = avreid.forget(run, "d")
+    files = sorted(run.iterdir())
+    with torch.inference_mode():
+        first = open_run(run, overrides=["seed=5"]).models
+    by_lightning = train_classifiers(changed.enrolment, changed.settings)
+    assert all(map(torch.equal, weights(first), weights(by_lightning)))
+    assert sorted(run.iterdir()) == files and not list(run.glob("models-*"))
+    monkeypatch.setattr("avreid.runs.classifiers.train_plainly", None)
+    avreid.load(run, overrides=EVERYONE).save()
+    elsewhere = open_run(run, overrides=[f"cache.dir={tmp_path / 'empty'}"])
+    assert all(map(torch.equal, weights(first), weights(elsewhere.models)))
+
+
+def test_no_weights_outlive_forget(feature_run, tmp_path):
+    run, words = shutil.copytree(feature_run, tmp_path / "run"), [f"cache.dir={tmp_path / 'c'}"]
+    avreid.forget(run, "d")
+    slow_reader = open_run(run, overrides=words)
+    assert open_run(run, overrides=words).models and list(tmp_path.rglob("models-*"))
+    avreid.forget(run, "c")
+    assert len(slow_reader.models.audio.knows) == 3
+    assert not list(tmp_path.rglob("models-*"))
+
+
+def test_nobody_waits_for_lightning(media_data, media_run):
+    code = (
+        "import sys, avreid; run, clip = sys.argv[1:]; avreid.enrol(run, 'new', clip);"
+        "avreid.load(avreid.forget(run, 'synthetic-1')); assert 'lightning' not in sys.modules"
+    )
+    clip = media_data / "studio/synthetic-4.mp4"
+    subprocess.run([sys.executable, "-c", code, media_run, clip], check=True)

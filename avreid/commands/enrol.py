@@ -13,7 +13,7 @@ from avreid.features.probing import probe_segments
 from avreid.features.protocols import absent
 from avreid.modality import MODALITIES, Modality, each
 from avreid.models.enrolment import Enrolment
-from avreid.runs.people import retrain
+from avreid.runs.people import commit_enrolment
 from avreid.runs.record import locked
 from avreid.runs.run import Run, open_run
 from avreid.runs.states import saved_states
@@ -57,7 +57,7 @@ def enrol(
         changed = replace(
             old, enrolment=old.enrolment + added, digests=old.digests | {name: sorted(digests)}
         )
-        return retrain(changed, saved_states(old)) if added.segments else old
+        return commit_enrolment(changed, saved_states(old)) if added.segments else old
 
 
 def _check_new_name(name: str, run: Run) -> None:

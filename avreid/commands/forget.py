@@ -11,7 +11,8 @@ from avreid.config import (
 )
 from avreid.data.recording import clean_name
 from avreid.errors import DataError, choices
-from avreid.runs.people import retrain
+from avreid.runs.classifiers import erase_cached
+from avreid.runs.people import commit_enrolment
 from avreid.runs.record import file_mode, locked
 from avreid.runs.run import Run, open_run
 from avreid.runs.states import saved_states
@@ -23,6 +24,7 @@ def forget(run: StrPath, person: str, *, config: Config = None, overrides: Overr
     name = clean_name(str(person))
     with locked(run):
         old = open_run(run, config, overrides)
+        erase_cached(old.caches)
         if name not in (known := {*old.people, *old.digests}):
             raise DataError(f"{name} is not in this run. {choices(name, known)}")
         states, remembered = saved_states(old), inherit_settings(old.remembered)
@@ -39,7 +41,9 @@ def forget(run: StrPath, person: str, *, config: Config = None, overrides: Overr
             recordings=[recording for recording in old.recordings if recording.person != name],
             digests={other: digests for other, digests in old.digests.items() if other != name},
         )
-        new = retrain(changed, states)
+        new = commit_enrolment(changed, states)
+        # Once more, for any that another process has just trained.
+        erase_cached(old.caches)
     log.info(
         "Erased the cached features of %d files. Recordings and earlier results are yours to"
         " delete.",

@@ -4,6 +4,7 @@
     media/<file digest>/<name>.npz                           other arrays, such as its duration
     files/<path key>/<file digest>-<stamp>                   every content that a path has had
     runs/<run id>/<path key>                                 what a run was shown, for `forget`
+    runs/<run id>/classifiers/, caches/                      see avreid/runs
 
 Whatever comes from a file belongs under its media/ folder, which is what `forget` erases.
 An .npz entry is a zip file, whose checksum exposes damage. A damaged entry counts as missing.

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from avreid.models.training import train_classifiers
 from avreid.runs.run import Run, new_token
 from avreid.runs.states import SavedState, write_state
 
@@ -17,7 +16,7 @@ def commit_revision(run: Run, states: Sequence[SavedState]) -> Run:
     return new
 
 
-def retrain(run: Run, states: Sequence[SavedState]) -> Run:
-    """Commit a changed enrolment. `load` rebuilds the states from their journals."""
-    run = replace(run, trained=train_classifiers(run.enrolment, run.settings))
-    return commit_revision(run, [state.journal_only(run.people) for state in states])
+def commit_enrolment(run: Run, states: Sequence[SavedState]) -> Run:
+    """Commit a changed enrolment. The classifiers and the states are rebuilt when next needed."""
+    journals = [state.journal_only(run.people) for state in states]
+    return commit_revision(replace(run, trained=None), journals)

@@ -91,7 +91,7 @@ def succeed(old: Run, new: Run) -> Run:
     if states and space_change(old.extractors, new.extractors):
         log.warning("The saved adaptation was learned with other features, so it starts afresh.")
         states = []
-    if states and not _same_classifiers(old, new):
+    if not (any(state.tensors for state in states) and _same_classifiers(old, new)):
         states = [state.journal_only(new.people) for state in states]
     digests = {
         person: sorted({*old.digests.get(person, ()), *new.digests.get(person, ())})

@@ -112,6 +112,8 @@ class Recogniser:
                     f"Another process changed {self.run.folder} after it was loaded, so this state "
                     "was not saved over that work. Load the run again and repeat these segments."
                 )
+            # The tensors hold only for these very weights, wherever the run is taken.
+            self.run.store_models(self.run.folder)
             self._on_disk = write_state(self.run, state)
         return self._path
 

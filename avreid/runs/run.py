@@ -9,7 +9,7 @@ import os
 import secrets
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -28,11 +28,11 @@ from avreid.features.store import FeatureStore
 from avreid.modality import MODALITIES, Pair, each
 from avreid.models.classifier import Classifier
 from avreid.models.enrolment import Enrolment
+from avreid.runs import classifiers
 from avreid.runs.caches import RunCaches
 from avreid.runs.feature_space import space_change
 from avreid.runs.migrations import FORMAT
 from avreid.runs.record import file_mode, read_record, reporting_damage, tidy
-from avreid.runs.tensor_files import seal, unseal
 from avreid.runtime.outputs import StrPath
 
 
@@ -79,10 +79,11 @@ class Run:
 
     @cached_property
     def models(self) -> Pair[Classifier]:
-        if self.trained:
-            return self.trained
-        with reporting_damage(f"The run in {self.folder}"):
-            return _classifiers(unseal((self.folder / self._models_name).read_bytes()))
+        if found := self.trained or classifiers.stored_classifiers(self.caches, self.revision):
+            return found
+        # With the run's own seed, so that they do not depend on which command comes first.
+        settings = replace(inherit_settings(self.remembered), device=self.settings.device)
+        return classifiers.train_and_keep(self.caches, self.revision, self.enrolment, settings)
 
     def feature_store(self) -> FeatureStore:
         """A store whose features can be compared with the enrolment's."""
@@ -126,13 +127,15 @@ class Run:
         }
         mode = file_mode(folder)
         write_atomically(folder / record["features"], features, mode=mode)
-        write_atomically(folder / self._models_name, _packed(self.models), mode=mode)
+        if self.trained:
+            self.store_models(folder)
         write_atomically(folder / "run.json", json.dumps(record, indent=1).encode(), mode=mode)
         tidy(folder)
 
-    @property
-    def _models_name(self) -> str:
-        return f"models-{self.revision}.safetensors"
+    def store_models(self, folder: Path) -> None:
+        """Put the classifiers in the run's folder, unless they are there. Needs the lock."""
+        if not (path := folder / classifiers.models_name(self.revision)).exists():
+            write_atomically(path, classifiers.pack(self.models), mode=file_mode(folder))
 
 
 def open_run(
@@ -170,7 +173,8 @@ def open_run(
                 Cache(inherit_settings(record["settings"])).root,
                 *map(Path, record.get("caches", ())),
             ),
-            trained=_classifiers(tensors) if part(tensors, "audio.model") else None,
+            # Format 1 has them in the same file.
+            trained=classifiers.unpack(tensors) if part(tensors, "audio.model") else None,
             **{
                 key: record[key] for key in ("condition", "extractors", "digests", "id", "revision")
             },
@@ -217,11 +221,3 @@ def _enrolment(entries: list[dict[str, Any]], tensors: State) -> Enrolment:
         return [rows.numpy() for rows in stored["rows"].split(stored["counts"].tolist())]
 
     return Enrolment(list(map(segment, entries)), each(rows))
-
-
-def _packed(models: Pair[Classifier]) -> bytes:
-    return seal(join({f"{m}.model": models.of(m).state_dict() for m in MODALITIES}))
-
-
-def _classifiers(tensors: State) -> Pair[Classifier]:
-    return each(lambda modality: Classifier.from_weights(part(tensors, f"{modality}.model")))

@@ -77,6 +77,8 @@ def test_manifests_as_people_save_them(tmp_path, content):
         ("path,person,person\na.mp4,x,y", "two columns are called person"),
         ('path,person\na.mp4,"x\nb.mp4,y\n', "row 2: a quote opens here"),
         ("path,person\na.mp4,Ann\nb.mp4,ann", r"Ann for .*row 2.* but ann for .*row 3"),
+        ("path,person,condition\na.mp4,x,in\nb.mp4,x,in.", "Spell them alike"),
+        ("path,person\na.mp4,Ann\nb.mp4,Ａｎｎ", "Spell them alike"),
         ("path,person\na.mp4,\x1b[2Jx", "control character"),
         ("path,person\nhttp://127.0.0.1/a.mp4,x", "network address"),
     ],

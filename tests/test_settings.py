@@ -105,3 +105,8 @@ def test_numpy_values_and_tildes_are_plain_values():
     settings = load_settings(None, changes | {"wandb.project": "~nobody here"})
     assert (settings.segments.seconds, settings.benchmark.constant_rhos) == (2, [0, 1])
     assert settings.wandb.project == "~nobody here"
+
+
+def test_no_break_spaces_pasted_from_a_page_are_spaces(tmp_path):
+    (tmp_path / "s.yaml").write_text("video:\n\u00a0\u00a0fps:\u00a05\n", encoding="utf-8")
+    assert load_settings(tmp_path / "s.yaml").video.fps == 5

@@ -22,7 +22,8 @@ def read_yaml(path: Path) -> dict[str, Any]:
         text = read_text(path, MAX_BYTES)
     except (OSError, ValueError) as error:
         raise SettingsError(f"Cannot read the settings in {path}: {error}") from error
-    content = _parse(text, str(path)) or {}
+    # Settings that are pasted from a web page hold no-break spaces.
+    content = _parse(text.replace("\u00a0", " "), str(path)) or {}
     if not isinstance(content, dict):
         raise SettingsError(f"{path} must hold `key: value` lines.")
     return content

@@ -2,6 +2,7 @@
 
 import os
 import re
+import unicodedata
 from collections.abc import Iterable, Iterator
 from itertools import groupby
 from os import PathLike
@@ -61,7 +62,7 @@ def find_recordings(data: str | PathLike[str], settings: Data) -> list[Recording
     if not recordings:
         raise DataError(f"{data} lists no recordings.")
     for column in ("person", "condition"):
-        _refuse_case_twins(recordings, column)
+        _refuse_twins(recordings, column)
     return select_people(recordings, settings.people)
 
 
@@ -213,13 +214,14 @@ def _compile(layout: str) -> re.Pattern[str]:
     return re.compile("".join(parts), re.IGNORECASE)
 
 
-def _refuse_case_twins(recordings: list[Recording], column: str) -> None:
+def _refuse_twins(recordings: list[Recording], column: str) -> None:
     first: dict[str, Recording] = {}
     for recording in recordings:
         name = getattr(recording, column)
-        earlier = first.setdefault(name.casefold(), recording)
+        plain = unicodedata.normalize("NFKC", name).casefold().rstrip(".")
+        earlier = first.setdefault(plain, recording)
         if (other := getattr(earlier, column)) != name:
             raise DataError(
                 f"The {column} is {other} for {earlier} but {name} for {recording}. "
-                "Spell them alike, or make them differ by more than case."
+                "Spell them alike, or make them differ by more than case or a full stop."
             )

@@ -8,7 +8,6 @@ import torch
 from avreid.adaptation.protocols import Enrolled, Setup, View
 from avreid.config import Settings
 from avreid.errors import DataError
-from avreid.features.pipelines import is_precomputed
 from avreid.features.protocols import Rows
 from avreid.modality import Modality, Pair, each
 from avreid.models.classifier import Classifier
@@ -42,7 +41,7 @@ def make_views(setup: Setup, features: Pair[Sequence[Rows]]) -> Pair[View]:
 def _are_counts(settings: Settings, modality: Modality) -> bool:
     """What the setting says or, where it is unset, what the extractor declares."""
     section = getattr(settings, modality)
-    if section.counts is not None or is_precomputed(settings, modality):
+    if section.counts is not None or section.precomputed:
         return bool(section.counts)
     return bool(getattr(find(f"{modality}_features", section.features).factory, "counts", False))
 

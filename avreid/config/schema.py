@@ -47,15 +47,24 @@ class Segments:
     enrol: PositiveInt | Literal["all"] = 3
 
 
+class _Features:
+    features: str
+
+    @property
+    def precomputed(self) -> bool:
+        """The manifest names files of features, so no extractor runs."""
+        return self.features == "precomputed"
+
+
 @dataclass(config=_SECTION)
-class Audio:
+class Audio(_Features):
     features: str = "ivector"
     counts: bool | None = None
     calibration: MeanAndDeviation | None = None
 
 
 @dataclass(config=_SECTION)
-class Video:
+class Video(_Features):
     features: str = "histogram"
     counts: bool | None = None
     calibration: MeanAndDeviation | None = None

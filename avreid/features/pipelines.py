@@ -1,6 +1,5 @@
 """One modality's way from decoded sound or frames to rows, as the settings assemble it."""
 
-from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, groupby, islice
 from pathlib import Path
@@ -10,13 +9,13 @@ import numpy as np
 
 from avreid._internal.storage import value_digest
 from avreid.config import Settings
-from avreid.features import precomputed
 from avreid.features.audio.activity import prepare_speech
 from avreid.features.cache import Cache
 from avreid.features.checks import checked_detections, checked_rows
 from avreid.features.detection.given_boxes import GivenBoxes
 from avreid.features.detection.orientation import find_rotation, probe_times
 from avreid.features.detection.tracking import follow
+from avreid.features.precomputed import PrecomputedPipeline
 from avreid.features.protocols import Detection, Rows, Sighting, absent
 from avreid.features.resources import Resources
 from avreid.media.damage import Damage
@@ -58,16 +57,7 @@ class Stage:
             self.description["feature_space"] = space
 
 
-class Pipeline(ABC):
-    extractor: Stage
-    description: dict[str, Any]
-
-    @abstractmethod
-    def read(self, path: Path, spans: Sequence[Span], boxes: Path | None = None) -> Iterator[Rows]:
-        """Rows (rows, dim) for each span of a file. Spans are sorted, and do not overlap."""
-
-
-class AudioPipeline(Pipeline):
+class AudioPipeline:
     def __init__(self, settings: Settings) -> None:
         self.extractor = Stage("audio_features", settings.audio.features, settings)
         self.description = {"pipeline": PIPELINE_VERSION, "extractor": self.extractor.description}
@@ -83,7 +73,7 @@ class AudioPipeline(Pipeline):
             return checked_rows(self.extractor.plugin, self.extractor.instance.extract(speech))
 
 
-class VideoPipeline(Pipeline):
+class VideoPipeline:
     def __init__(self, settings: Settings) -> None:
         self._video, self._cache = settings.video, Cache(settings)
         self.detector = Stage("detectors", settings.video.detector, settings)
@@ -171,25 +161,13 @@ class VideoPipeline(Pipeline):
         return max((face.score for face in found if face.part == "face"), default=0.0)
 
 
-class PrecomputedPipeline(Pipeline):
-    def __init__(self, settings: Settings, modality: Modality) -> None:
-        self.extractor = Stage(f"{modality}_features", precomputed.NAME, settings)
-        self.description = {"extractor": self.extractor.description}
-
-    def read(self, path: Path, spans: Sequence[Span], boxes: Path | None = None) -> Iterator[Rows]:
-        return (
-            checked_rows(self.extractor.plugin, rows)
-            for rows in self.extractor.instance.read(path, spans)
-        )
-
-
-def is_precomputed(settings: Settings, modality: Modality) -> bool:
-    return bool(getattr(settings, modality).features == precomputed.NAME)
+# Each has a `description`, and `read` gives rows (rows, dim) for sorted spans that do not overlap.
+Pipeline = AudioPipeline | VideoPipeline | PrecomputedPipeline
 
 
 def build_pipeline(settings: Settings, modality: Modality) -> Pipeline:
-    if is_precomputed(settings, modality):
-        return PrecomputedPipeline(settings, modality)
+    if getattr(settings, modality).precomputed:
+        return PrecomputedPipeline()
     return AudioPipeline(settings) if modality == "audio" else VideoPipeline(settings)
 
 

@@ -8,17 +8,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from avreid.errors import MediaError
+from avreid.features.checks import MAX_DIMENSIONS
 from avreid.features.protocols import Rows
+from avreid.media.sound import Span
 
-NAME = "precomputed"
 
+class PrecomputedPipeline:
+    def __init__(self) -> None:
+        # Runs and cache keys hold this, in the form of an extractor's.
+        self.description = {
+            "extractor": {"name": "precomputed", "version": "1", "options": {}, "models": []}
+        }
 
-class Precomputed:
-    """Your own features: .npy or .npz files in the audio_features or video_features column."""
-
-    version = 1
-
-    def read(self, path: Path, spans: Sequence[tuple[float, float]]) -> Iterator[Rows]:
+    def read(self, path: Path, spans: Sequence[Span], boxes: Path | None = None) -> Iterator[Rows]:
         rows, times = load_features(path)
         for start, end in spans:
             yield rows if times is None else rows[(start <= times) & (times < end)]
@@ -41,6 +43,8 @@ def load_features(path: Path) -> tuple[Rows, NDArray[np.float64] | None]:
         raise MediaError(f"{path}: not a usable .npy or .npz file ({error})") from error
     if rows.ndim != 2 or not np.isfinite(rows).all():
         raise MediaError(f"{path}: features must be finite, of shape (rows, dim); got {rows.shape}")
+    if rows.shape[1] > MAX_DIMENSIONS:
+        raise MediaError(f"{path}: {rows.shape[1]} dimensions, over the limit of {MAX_DIMENSIONS}")
     rows = rows if rows.size else rows[:0]
     if times is not None and (times.shape != rows.shape[:1] or not np.isfinite(times).all()):
         raise MediaError(f"{path}: times must hold one finite number for each of {len(rows)} rows")

@@ -11,7 +11,6 @@ from avreid.data.recording import Recording
 from avreid.data.segments import Segment, assign_splits, cut, usable_span
 from avreid.errors import DataError, MediaError
 from avreid.features.cache import Cache
-from avreid.features.pipelines import is_precomputed
 from avreid.features.precomputed import load_features
 from avreid.media.photos import PHOTO_SECONDS, is_photo
 from avreid.modality import MODALITIES, Modality, each
@@ -33,7 +32,7 @@ class _Facts:
 
 def source_file(recording: Recording, modality: Modality, settings: Settings) -> Path | None:
     """The file that a modality's rows come from."""
-    if is_precomputed(settings, modality):
+    if getattr(settings, modality).precomputed:
         return recording.audio_features if modality == "audio" else recording.video_features
     return (modality == "audio" and recording.audio) or recording.path
 
@@ -50,7 +49,7 @@ def probe_segments(
                 f"{modality}.features=precomputed needs a manifest that names files in a column"
                 f" {modality}_features. For unlabelled features, use avreid.load's step_features."
             )
-        files |= dict.fromkeys(sources, is_precomputed(settings, modality))
+        files |= dict.fromkeys(sources, getattr(settings, modality).precomputed)
     facts, faults = _measure(files, Cache(settings))
     segments = [
         segment

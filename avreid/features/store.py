@@ -15,7 +15,8 @@ from avreid.data.segments import Segment
 from avreid.errors import DataError, MediaError, ModelError
 from avreid.features.cache import Cache, file_stamp
 from avreid.features.calibration import Calibration
-from avreid.features.pipelines import Pipeline, build_pipeline, is_precomputed
+from avreid.features.pipelines import Pipeline, build_pipeline
+from avreid.features.precomputed import PrecomputedPipeline
 from avreid.features.probing import Faults, raise_faults, source_file
 from avreid.features.protocols import Rows, absent
 from avreid.media.sound import Span
@@ -108,7 +109,9 @@ class FeatureStore:
         """What the setting says or, where it is unset, what the extractor declares."""
         if given := getattr(self.settings, modality).calibration:
             return Calibration(*given)
-        extractor = self.pipelines.of(modality).extractor
+        if isinstance(pipeline := self.pipelines.of(modality), PrecomputedPipeline):
+            return None
+        extractor = pipeline.extractor
         declared = getattr(extractor.instance, "calibration", None)
         extractor.plugin.require(
             isinstance(declared, Calibration | None), "has a calibration that is not a Calibration"
@@ -120,11 +123,7 @@ class FeatureStore:
         if not (path and segment.contents.of(modality)):
             return None
         key, boxes = self._keys.of(modality), None
-        if (
-            modality == "video"
-            and segment.recording.boxes
-            and not is_precomputed(self.settings, modality)
-        ):
+        if modality == "video" and segment.recording.boxes and not self.settings.video.precomputed:
             boxes = segment.recording.boxes
             if boxes not in self._box_digests:
                 self._box_digests[boxes] = self.cache.digest(boxes)
@@ -162,8 +161,8 @@ class FeatureStore:
         if len(sizes) > 1:
             (a, first), (b, second), *_ = sizes.items()
             raise DataError(
-                f"The {self.pipelines.of(modality).extractor.plugin} gave {a} dimensions for "
-                f"{first} but {b} for {second}."
+                f"{modality}.features={getattr(self.settings, modality).features} gave {a} "
+                f"dimensions for {first} but {b} for {second}."
             )
 
 

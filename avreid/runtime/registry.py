@@ -111,9 +111,9 @@ def locate(kind: str, name: str) -> EntryPoint:
 
 def check_names(settings: Settings, methods: Iterable[str] = ()) -> None:
     """Refuse a mistyped plugin name before any slow work."""
+    features = {"audio_features": settings.audio, "video_features": settings.video}
     for kind, name in (
-        ("audio_features", settings.audio.features),
-        ("video_features", settings.video.features),
+        *((kind, chosen.features) for kind, chosen in features.items() if not chosen.precomputed),
         ("detectors", settings.video.detector),
         ("rho", settings.adapt.rho),
         ("fusion", settings.adapt.fusion),

@@ -110,6 +110,12 @@ def test_one_steady_face_is_followed_whatever_the_order_of_boxes():
     assert [found for found, _ in follow(0.4 * np.arange(6), detections, 1.0)] == steady
 
 
+def test_two_faces_in_a_pan_keep_their_own_tracks():
+    detections = [[face(100 + 25 * i, score=0.99), face(145 + 25 * i)] for i in range(2)]
+    followed = follow([0, 0.4], detections, 0)
+    assert [place and place[0] for place in followed] == [first for first, _ in detections]
+
+
 def test_a_box_is_carried_over_short_misses_only():
     places = follow(0.4 * np.arange(8), [[face(100)], [], [face(104)], [], [], [], [], []], 1.0)
     assert [p and p[1] for p in places] == [False, True, False, True, True, None, None, None]

@@ -35,6 +35,14 @@ def head_box(detection: Detection) -> Box:
     return Box(body.centre[0] - size / 2, body.y + 0.3 * size, size, size)
 
 
+def head_distance(first: Detection, second: Detection) -> float:
+    """How far apart two heads are, in head sizes, plus how much they differ in size."""
+    a, b = head_box(first), head_box(second)
+    return math.dist(a.centre, b.centre) / max(a.height, b.height) + abs(
+        math.log(a.height / b.height)
+    )
+
+
 def shrink(image: Image, longest: int) -> tuple[Image, float]:
     """`image` with no side over `longest`, and the factor that takes its pixels back."""
     height, width = image.shape[:2]

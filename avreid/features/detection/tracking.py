@@ -4,7 +4,9 @@ import math
 from bisect import bisect_left
 from collections.abc import Sequence
 
-from avreid.features.detection.geometry import head_box
+import numpy as np
+
+from avreid.features.detection.geometry import head_box, head_distance
 from avreid.features.protocols import Detection
 
 # Detections by frame index.
@@ -12,6 +14,7 @@ Track = dict[int, Detection]
 
 # How far a head may move between sampled frames: head sizes, plus more for each second.
 _REACH, _REACH_PER_SECOND = 0.75, 2.0
+_NEAR = 0.1
 
 
 def follow(
@@ -37,27 +40,22 @@ def follow(
 
 
 def _link(times: Sequence[float], detections: Sequence[Sequence[Detection]]) -> list[Track]:
+    # Slow to import, and a command whose features are cached never tracks.
+    from scipy.optimize import linear_sum_assignment
+
     tracks: list[Track] = []
     for index, found in enumerate(detections):
-        candidates = []
+        costs = np.zeros((len(tracks), len(found)))
         for number, track in enumerate(tracks):
             last, previous = next(reversed(track.items()))
             reach = _REACH + _REACH_PER_SECOND * min(times[index] - times[last], 1.0)
-            distances = (_distance(previous, detection) for detection in found)
-            candidates += [(d, number, which) for which, d in enumerate(distances) if d <= reach]
-        taken = set()
-        for _, number, which in sorted(candidates):
-            if which not in taken and index not in tracks[number]:
-                tracks[number][index] = found[which]
-                taken.add(which)
-        tracks += [
-            {index: detection} for which, detection in enumerate(found) if which not in taken
-        ]
+            distances = np.array([head_distance(previous, detection) for detection in found])
+            # A link is worth more the shorter it is, and one out of reach is worth nothing.
+            costs[number] = np.where(distances <= reach, -1 / (distances + _NEAR), 0)
+        links = {j: i for i, j in zip(*linear_sum_assignment(costs), strict=True) if costs[i, j]}
+        for which, detection in enumerate(found):
+            if which in links:
+                tracks[links[which]][index] = detection
+            else:
+                tracks.append({index: detection})
     return tracks
-
-
-def _distance(first: Detection, second: Detection) -> float:
-    a, b = head_box(first), head_box(second)
-    return math.dist(a.centre, b.centre) / max(a.height, b.height) + abs(
-        math.log(a.height / b.height)
-    )

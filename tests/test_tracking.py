@@ -1,8 +1,14 @@
-"""A real offline W&B run."""
+"""Loggers, with real offline W&B runs, and the environments that Trainers meet."""
 
-import socket
+import os
+import subprocess
+
+import psutil
+import pytest
 
 import avreid
+from avreid.config import load_settings
+from avreid.runtime.parallel import open_pool
 from tests.helpers import PRECOMPUTED, write_feature_data
 
 
@@ -13,7 +19,8 @@ def recorded(folder):
     return b"".join(path.read_bytes() for path in files)
 
 
-def test_an_offline_run_holds_the_metrics_and_no_name_or_path(tmp_path):
+def test_an_offline_run_holds_the_metrics_and_no_name_or_path(tmp_path, monkeypatch):
+    monkeypatch.setattr("socket.gethostname", lambda: "private-host")
     data = write_feature_data(
         tmp_path / "private-folder", ("Secret-One", "Secret-Two", "Secret-Three")
     )
@@ -30,9 +37,57 @@ def test_an_offline_run_holds_the_metrics_and_no_name_or_path(tmp_path):
         b"skip_start",
     ):
         assert key in testing
-    for private in ("Secret", "private-folder", socket.gethostname() + "\x12"):
+    for private in ("Secret", "private-folder", "private-host", str(tmp_path)):
         assert private.encode() not in fitting + testing
     avreid.adapt_test(
         run, None, tmp_path / "open", overrides=["wandb.mode=offline", "wandb.share_names=true"]
     )
     assert b"Secret-One" in recorded(tmp_path / "open")
+
+
+def test_an_offline_run_reports_nothing_stages_nothing_and_closes_its_logs(
+    feature_run, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("WANDB_DATA_DIR", str(tmp_path / "data"))
+    monkeypatch.delenv("WANDB_ERROR_REPORTING")
+
+    def launched(words, **options):
+        # Checked before W&B's service starts, so that a failure reports nothing either.
+        assert "wandb-core" not in str(words) or "--no-observability" in words
+        services.append(words)
+        return start(words, **options)
+
+    def renamed(folder, target):
+        processes = psutil.Process(), *psutil.Process().children()
+        held.append([f.path for p in processes for f in p.open_files() if str(folder) in f.path])
+        os.rename(folder, target)  # noqa: PTH104
+
+    import wandb  # noqa: F401
+
+    start, services, held = subprocess.Popen, [], []
+    monkeypatch.setattr("subprocess.Popen", launched)
+    monkeypatch.setattr("pathlib.Path.rename", renamed)
+    avreid.adapt_test(
+        feature_run, None, tmp_path / "out", methods="base", overrides=["wandb.mode=offline"]
+    )
+    assert "wandb-core" in str(services)
+    assert held == [[]]
+    assert not [path for path in tmp_path.glob("data/**/*") if path.is_file()]
+    assert list(tmp_path.glob("out/wandb/offline-run-*/files/media/table/results*.json"))
+
+
+@pytest.mark.parametrize("tasks", ["1", "8"])
+def test_a_slurm_job_neither_crashes_nor_resumes_a_foreign_checkpoint(
+    tasks, feature_data, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("SLURM_NTASKS", tasks)
+    (tmp_path / "hpc_ckpt_1.ckpt").write_text("another project's")
+    run = avreid.fit(feature_data, "run", enrol="home", overrides=PRECOMPUTED)
+    assert avreid.adapt_test(run, None, "out", methods="base").table["fused"].min() > 70
+    assert {path.name for path in tmp_path.glob("[!.]*")} == {"hpc_ckpt_1.ckpt", "run", "out"}
+
+
+def test_an_apple_gpu_gets_one_worker():
+    with open_pool(load_settings(None, ["device=mps", "workers=4"])) as pool:
+        assert pool.size == 1

@@ -24,7 +24,7 @@ def log_results(
         return
     for name, table in tables.items():
         if settings.wandb.share_names or not _NAME_COLUMNS & set(table.columns):
-            logger.log_table(name, dataframe=table)
+            _log_table(logger, name, table)
     keys = ["enrol", "test", "method"]
     means = tables["results"].groupby(keys, sort=False)[list(OUTPUTS)].mean().stack()
     logger.log_metrics(
@@ -40,3 +40,16 @@ def log_results(
             for (enrol, test, method, name), v in values.items()
         }
         logger.log_metrics(curves, step=round(rows["step"].mean()))
+
+
+def _log_table(logger: "WandbLogger", name: str, table: pd.DataFrame) -> None:
+    import wandb
+
+    run, media = logger.experiment, wandb.Table(dataframe=table)
+    if run.offline:
+        # Logged whole, a table also becomes an artifact, which waits in the user's data folder
+        # until it is uploaded. This keeps it among the run's own files.
+        media.bind_to_run(run, name, "summary")
+        run.log({name: media.to_json(run)})
+    else:
+        run.log({name: media})

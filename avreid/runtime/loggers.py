@@ -1,5 +1,6 @@
 """Weights & Biases, through Lightning's logger. Off unless `wandb.mode` says otherwise."""
 
+import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import asdict
@@ -23,6 +24,8 @@ def open_logger(settings: Settings, job: str, folder: Path) -> Iterator["WandbLo
     if settings.wandb.mode == "disabled":
         yield None
         return
+    # W&B's service reads this when it starts, and would otherwise report its errors to Sentry.
+    os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
     import wandb
     from lightning.pytorch.loggers import WandbLogger
 
@@ -62,8 +65,14 @@ def open_logger(settings: Settings, job: str, folder: Path) -> Iterator["WandbLo
             f"W&B did not start: {error} Run `wandb login`, or use wandb.mode=offline."
         ) from error
     # The logger's own `finalize` would leave the run open.
-    with run:
-        yield WandbLogger(experiment=run)
+    try:
+        with run:
+            yield WandbLogger(experiment=run)
+    finally:
+        # Its service closes the run's logs only later, and Windows cannot rename their folder
+        # until then.
+        if not wandb.setup().most_recent_active_run:
+            wandb.teardown()
     if run.offline:
         log.info("W&B ran offline. `wandb sync` in the output folder uploads the run.")
 

@@ -52,7 +52,9 @@ class Pool:
 
 @contextmanager
 def open_pool(settings: Settings) -> Iterator[Pool]:
-    with _cluster(settings.cluster) if settings.cluster else _local(settings.workers) as pool:
+    # torch's Metal backend is not safe to call from several threads.
+    workers = 1 if settings.device == "mps" else settings.workers
+    with _cluster(settings.cluster) if settings.cluster else _local(workers) as pool:
         yield pool
 
 

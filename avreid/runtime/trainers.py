@@ -8,6 +8,7 @@ from contextlib import ExitStack, contextmanager
 from typing import Any
 
 from lightning import Callback, LightningModule, Trainer
+from lightning.pytorch.plugins.environments import LightningEnvironment
 from lightning.pytorch.utilities.exceptions import SIGTERMException
 
 from avreid._internal.progress import progress
@@ -32,6 +33,10 @@ def trainer_options(device: str) -> dict[str, Any]:
     return {
         "accelerator": kind,
         "devices": [int(index)] if index else 1,
+        # Under SLURM, Lightning would expect a process for each task, and would resume from any
+        # hpc_ckpt_*.ckpt in its root folder, which by default is the working one.
+        "plugins": [LightningEnvironment()],
+        "default_root_dir": "avreid_logs",
         "enable_checkpointing": False,
         "enable_model_summary": False,
         "enable_progress_bar": False,

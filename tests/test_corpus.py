@@ -1,13 +1,16 @@
 """Real people in simulated conditions. A few orders and cells, so the margins are wide."""
 
+import pickle
+
 import numpy as np
 import pytest
+import torch
 
 import avreid
 from avreid.config import load_settings
 from avreid.features.pipelines import VideoPipeline
 from avreid.media.pictures import read_frames
-from tests.helpers import read_csv
+from tests.helpers import SMALL, read_csv, write_csv
 
 
 def fit_and_test(shared, folder, preset, methods, test):
@@ -52,3 +55,21 @@ def test_a_face_embedding_does_not_depend_on_its_batch(shared):
         np.concatenate([pipeline.rows([f]) for f in frames]), abs=1e-5
     )
     assert len(next(pipeline.read(shared / "media/frog.webm", [(0, 5)]))) == 0
+
+
+def test_the_slides_configuration_runs_with_random_face_weights(shared, tmp_path):
+    from torchvision.models import resnet50
+
+    torch.manual_seed(0)
+    weights = {name: weight.numpy() for name, weight in resnet50().state_dict().items()}
+    (tmp_path / "resnet50_ft_weight.pkl").write_bytes(pickle.dumps(weights, protocol=2))
+    detector = "face_detection_yunet_2023mar.onnx"
+    (tmp_path / detector).symlink_to(shared / "models" / detector)
+    rows = [(shared / f"corpus/C1/{person}.mp4", person, 10, 25) for person in ("p01", "p02")]
+    data = write_csv(tmp_path / "m.csv", [("path", "person", "start", "end"), *rows])
+    words = [*SMALL, f"models.dir={tmp_path}", "segments.enrol=2", "video.fps=0.4"]
+    run = avreid.fit(data, tmp_path / "run", config="configs/slides-2018.yaml", overrides=words)
+    assert [len(model.centre) for model in run.models] == [1024, 2048]
+    results = avreid.adapt_test(run, None, tmp_path / "out", methods="kld")
+    assert results.settings.adapt.rho == "slides"
+    assert results.table[["audio_coverage", "video_coverage"]].min(axis=None) == 100

@@ -3,7 +3,6 @@
 import json
 import shutil
 import weakref
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -38,7 +37,7 @@ METHODS = [plugin.name for plugin in avreid.plugins() if plugin.kind == "methods
 
 
 @pytest.fixture(scope="module")
-def sitting(feature_run):
+def shifted(feature_run):
     run = open_run(feature_run, overrides=["adapt.rate=0.05"])
     segments = [s for s in probe_segments(run.recordings, run.settings)[0] if s.condition == "away"]
     setup = make_setup(run.models, run.enrolment, run.settings)
@@ -47,25 +46,40 @@ def sitting(feature_run):
     )
 
 
-@pytest.mark.parametrize("method", METHODS)
-def test_permuting_test_labels_changes_no_prediction(sitting, method):
-    setup, test_stream = sitting
-    permuted = replace(test_stream, labels=np.random.default_rng(0).permutation(test_stream.labels))
-    honest, misled = (run_trial(method, setup, e).stream for e in (test_stream, permuted))
-    assert np.array_equal(honest.predicted, misled.predicted)
-    assert np.array_equal(honest.strengths, misled.strengths)
-    assert not np.array_equal(honest.ranks, misled.ranks)
+def test_relabelling_the_test_files_changes_only_the_oracles_answers(
+    feature_data, feature_run, tmp_path
+):
+    def answers(name, rename):
+        rows = [row for row in read_csv(feature_data) if row["condition"] == "away"]
+        for row in rows:
+            row["person"] = rename[row["person"]]
+            for column in ("audio_features", "video_features"):
+                row[column] = feature_data.parent / row[column]
+        data = write_csv(tmp_path / f"{name}.csv", [rows[0], *(row.values() for row in rows)])
+        words = ["adapt.rate=0.5", "stream.orders=1"]
+        avreid.adapt_test(feature_run, data, tmp_path / name, methods=METHODS, overrides=words)
+        return pd.read_csv(tmp_path / name / "predictions.csv", index_col="method")
+
+    honest, misled = (answers(o, dict(zip("abcd", o, strict=True))) for o in ("abcd", "bcda"))
+    assert (honest["person"] != misled["person"]).all()
+    changed = (honest != misled)[["path", "start", "audio", "video", "fused"]].any(axis=1)
+    assert set(honest.index[changed]) == {"oracle"}
 
 
-def test_the_oracle_is_taught_the_truth(sitting):
-    setup, test_stream = sitting
+def test_the_oracle_is_taught_the_truth(shifted):
+    setup, test_stream = shifted
     assert np.array_equal(
-        run_trial("oracle", setup, test_stream).stream.taught, test_stream.truth[:2]
+        run_trial("oracle", setup, test_stream).stream.pseudo_labels, test_stream.truth[:2]
     )
 
 
-def test_metrics_equal_those_of_the_posteriors(sitting):
-    setup, test_stream = sitting
+def test_the_oracle_cannot_run_without_labels(feature_run):
+    with pytest.raises(SettingsError, match="oracle needs true labels"):
+        avreid.load(feature_run, method="oracle").step_features([np.ones(16), np.ones(10)])
+
+
+def test_metrics_equal_those_of_the_posteriors(shifted):
+    setup, test_stream = shifted
     adapter = Adapter.build("cross", setup, 3)
     fused = torch.stack(
         [adapter.step(o).prediction.fused for o in test_stream.observations(slice(None))]

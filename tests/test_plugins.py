@@ -19,7 +19,7 @@ def built_in(kind):
 @pytest.mark.parametrize(
     ("check", "name"),
     [
-        *((testing.check_method, name) for name in built_in("methods")),
+        *((testing.check_method, name) for name in built_in("methods") if name != "oracle"),
         *((testing.check_rho, name) for name in built_in("rho")),
         *((testing.check_fusion, name) for name in built_in("fusion")),
         (testing.check_audio_extractor, "ivector"),

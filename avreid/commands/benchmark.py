@@ -42,7 +42,7 @@ from avreid.runs.fitting import gather_enrolment
 from avreid.runtime.loggers import open_logger
 from avreid.runtime.outputs import BENCHMARK_FOLDER, UNFINISHED, StrPath, versions, write_provenance
 from avreid.runtime.parallel import open_pool
-from avreid.runtime.registry import ORACLE, check_names, find
+from avreid.runtime.registry import check_names, find
 
 # These decide where work is done or reported, and not what comes of it.
 _NO_EFFECT = ("wandb", "cluster", "workers", "cache", "models")
@@ -130,7 +130,7 @@ def _plan(
 
 def _fingerprint(segments: Sequence[Segment], store: FeatureStore) -> str:
     settings = store.settings
-    used = [("methods", name) for name in settings.benchmark.methods if name != ORACLE]
+    used = [("methods", name) for name in settings.benchmark.methods]
     used += [("rho", name) for name in (settings.adapt.rho, *settings.benchmark.adaptive_rhos)]
     return value_digest(
         [

@@ -24,7 +24,7 @@ from avreid.evaluation.recorder import OUTPUTS, Recorder
 from avreid.evaluation.trial import run_trial
 from avreid.features.store import FeatureStore
 from avreid.runtime.outputs import spreadsheet_text
-from avreid.runtime.registry import ORACLE, find, locate
+from avreid.runtime.registry import find, locate
 
 # Records by table name.
 Tables = defaultdict[str, list[Record]]
@@ -98,8 +98,7 @@ def check_methods(methods: str | Sequence[str], settings: Settings) -> list[str]
     if not methods:
         raise DataError("No method is named.")
     for method in methods:
-        if method != ORACLE:
-            find("methods", method).checked_options(settings.options_of("methods", method))
+        find("methods", method).checked_options(settings.options_of("methods", method))
     return list(dict.fromkeys(methods))
 
 

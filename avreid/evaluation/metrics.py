@@ -5,10 +5,8 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 from sklearn.metrics import roc_curve
-from torchmetrics.functional.classification import multiclass_accuracy
 
 from avreid.evaluation.labelled_stream import LabelledStream
 from avreid.evaluation.recorder import OUTPUTS, SCORE_BINS, Recorder
@@ -23,11 +21,7 @@ _CURVE_POINTS = 20
 
 def accuracy(predicted: NDArray[np.integer], truth: NDArray[np.integer]) -> float:
     """An absent answer is a wrong one."""
-    if not len(truth):
-        return math.nan
-    given, right = torch.from_numpy(predicted), torch.from_numpy(truth)
-    # Pooled accuracy does not depend on the number of classes.
-    return 100 * multiclass_accuracy(given, right, 2, "micro", validate_args=False).item()
+    return 100 * float(np.mean(predicted == truth)) if len(truth) else math.nan
 
 
 def equal_error_rate(counts: NDArray[np.int64]) -> float:
@@ -76,10 +70,10 @@ class Scores:
                 }
                 record[f"{name}_eer"] = eers[i]
             for i, name in enumerate(MODALITIES):
-                taught = answers.taught[i, :, order]
-                steps = scored & (taught >= 0)
+                labels = answers.pseudo_labels[i, :, order]
+                steps = scored & (labels >= 0)
                 record[f"{name}_coverage"] = 100 * np.mean(predicted[i, scored] >= 0)
-                record[f"{name}_taught"] = accuracy(taught[steps], truth[i, steps])
+                record[f"{name}_taught"] = accuracy(labels[steps], truth[i, steps])
             yield record | {"segments": int(scored.sum())}
 
     def by_person(self) -> Iterator[Record]:

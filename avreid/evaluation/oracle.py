@@ -1,30 +1,27 @@
-"""The upper bound: the paper's SGD step on true labels. It is the evaluator's, not a plugin."""
+"""The upper bound of the paper's SGD step: the same step on true labels."""
 
 import torch
 
-from avreid.adaptation.adapter import Adapter
 from avreid.adaptation.methods.paper.gradient import GradientMethod
-from avreid.adaptation.protocols import Observation, Prediction, PseudoLabel, Setup
+from avreid.adaptation.protocols import Observation, Prediction, PseudoLabel
+from avreid.errors import SettingsError
 from avreid.evaluation.streams import Indices
-from avreid.modality import Modality, each
-from avreid.runtime.registry import ORACLE, Plugin
+from avreid.modality import Modality, Pair
 
 
-class TrueLabels(GradientMethod):
-    def __init__(self, setup: Setup, truth: Indices) -> None:
+class Oracle(GradientMethod):
+    """The paper's step on the true labels: a bound for that step, and not a usable method."""
+
+    _labels = None
+
+    def reveal(self, truth: Indices) -> None:
         """`truth` is (outputs, steps, streams); each step's is used after its prediction."""
-        super().__init__(setup)
-        labels = torch.as_tensor(truth, device=setup.settings.device)
-        self._labels = each(lambda modality: iter(labels[int(modality == "video")]))
+        self._labels = Pair(*map(iter, torch.tensor(truth[:2], device=self.setup.settings.device)))
 
     def pseudo_label(
         self, modality: Modality, observation: Observation, prediction: Prediction
     ) -> PseudoLabel:
-        return PseudoLabel.where(
-            observation.of(modality).present, next(self._labels.of(modality)), 1.0, "truth"
-        )
-
-
-def oracle_adapter(setup: Setup, truth: Indices) -> Adapter:
-    plugin = Plugin("methods", ORACLE, "avreid", "", TrueLabels)
-    return Adapter(plugin, TrueLabels(setup, truth), setup, truth.shape[2])
+        if self._labels is None:
+            raise SettingsError("oracle needs true labels: use it in adapt-test or benchmark.")
+        label = next(self._labels.of(modality))
+        return PseudoLabel.where(observation.of(modality).present, label, 1.0, "truth")

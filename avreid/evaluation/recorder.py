@@ -22,7 +22,7 @@ class Recorder:
         shape = self._conditions.shape
         self.predicted = np.empty((3, *shape), np.int32)  # NOBODY where absent
         self.ranks = np.empty((3, *shape), np.int32)  # of the right person, from 1; 0 where absent
-        self.taught = np.empty((2, *shape), np.int32)
+        self.pseudo_labels = np.empty((2, *shape), np.int32)
         self.strengths = np.empty((2, *shape), np.float32)
         # Counts of log-odds by output, condition, and whether the person was the right one.
         self.scores = np.zeros((3, test_stream.conditions.max() + 1, 2, SCORE_BINS), np.int64)
@@ -58,7 +58,7 @@ class Recorder:
         ahead = (posteriors > right) | ((posteriors == right) & (people < truth))
         self.predicted[place] = posteriors.argmax(3).masked_fill(~present, NOBODY).numpy()
         self.ranks[place] = ((ahead.sum(3) + 1) * present).numpy()
-        self.taught[place] = torch.stack(columns[3:5]).numpy()
+        self.pseudo_labels[place] = torch.stack(columns[3:5]).numpy()
         self.strengths[place] = torch.stack(columns[5:]).numpy()
         odds = posteriors.clamp(0, 1).logit().clamp(-_LOG_ODDS_RANGE, _LOG_ODDS_RANGE)
         bins = ((odds / _LOG_ODDS_RANGE + 1) / 2 * (SCORE_BINS - 1)).round().long()

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from avreid.config.schema import Stream
@@ -51,8 +52,7 @@ def first_appearances(takes: Indices) -> NDArray[np.bool_]:
 
 def numbered(values: Sequence[Any]) -> Indices:
     """Equal values get equal numbers, in order of first appearance."""
-    numbers: dict[Any, int] = {}
-    return np.array([numbers.setdefault(value, len(numbers)) for value in values], np.int64)
+    return np.asarray(pd.Series(values).factorize()[0], np.int64)
 
 
 def _arrange(

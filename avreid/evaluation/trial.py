@@ -7,10 +7,9 @@ from avreid.adaptation.adapter import Adapter, Step
 from avreid.adaptation.loop import run_loop
 from avreid.adaptation.protocols import PseudoLabel, Setup
 from avreid.evaluation.labelled_stream import LabelledStream
-from avreid.evaluation.oracle import oracle_adapter
+from avreid.evaluation.oracle import Oracle
 from avreid.evaluation.recorder import Recorder
 from avreid.modality import Pair
-from avreid.runtime.registry import ORACLE
 
 # Each stream may come to hold its own weights, about 50 MB, so only so many run in lockstep.
 _STREAMS_AT_ONCE = 20
@@ -36,10 +35,9 @@ def run_trial(
 ) -> Trial:
     trial = Trial(Recorder(test_stream), Recorder(retest) if retest else None)
     for orders in lockstep_groups(test_stream):
-        if method == ORACLE:
-            adapter = oracle_adapter(setup, test_stream.truth[:, :, orders])
-        else:
-            adapter = Adapter.build(method, setup, orders.stop - orders.start)
+        adapter = Adapter.build(method, setup, orders.stop - orders.start)
+        if isinstance(adapter.method, Oracle):
+            adapter.method.reveal(test_stream.truth[:, :, orders])
         trial.stream.begin(orders)
         run_loop(
             adapter.step, test_stream.observations(orders), trial.stream, setup.settings.device

@@ -12,7 +12,6 @@ from avreid.evaluation.recorder import OUTPUTS
 from avreid.evaluation.summary import cell_means, grouped
 from avreid.modality import MODALITIES
 from avreid.reports.chart import Chart
-from avreid.reports.results_tables import method_label
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 _COLOURS = {
@@ -45,7 +44,7 @@ def headline_chart(summary: pd.DataFrame) -> Chart:
         colours = [_COLOURS.get(method, "#c3cad1") for method in rows["method"]]
         bars = axes.barh(range(len(rows)), 100 - rows["fused"], color=colours)
         axes.bar_label(bars, fmt="%.1f", padding=3)
-        axes.set_yticks(range(len(rows)), map(method_label, rows["method"]))
+        axes.set_yticks(range(len(rows)), rows["method"])
         axes.set(
             title=cells,
             xlabel="segments named wrongly (%)",
@@ -163,7 +162,7 @@ def confusion_chart(confusions: pd.DataFrame, methods: Sequence[str]) -> Chart:
         )
         axes.set_xticks(range(len(people)), labels, rotation=90, fontsize=7)
         axes.set_yticks(range(len(people)), labels, fontsize=7)
-        axes.set(title=method_label(method), xlabel="named as")
+        axes.set(title=method, xlabel="named as")
         axes.grid(visible=False)
     figure.colorbar(image, ax=list(panels), label="% of the person's segments", shrink=0.7)
     note = (
@@ -227,6 +226,4 @@ def _panels(rows: int, columns: int, height: float, **options: Any) -> tuple[Fig
 
 
 def _legend(figure: Figure, handles: Sequence[Any], methods: Any) -> None:
-    figure.legend(
-        handles, list(map(method_label, methods)), loc="outside upper center", ncols=len(handles)
-    )
+    figure.legend(handles, list(methods), loc="outside upper center", ncols=len(handles))

@@ -8,13 +8,14 @@ import pandas as pd
 
 from avreid.config import Settings, dump_settings
 from avreid.errors import listing
+from avreid.evaluation.oracle import Oracle
 from avreid.reports import results_charts as charts
 from avreid.reports import results_tables as tables
 from avreid.reports.chart import Chart, chart_style
 from avreid.reports.page import write_page
 from avreid.reports.table import Table
 from avreid.runtime.outputs import versions
-from avreid.runtime.registry import ORACLE, find
+from avreid.runtime.registry import find
 
 _STREAMS = {
     "shuffled": "in random order",
@@ -91,7 +92,8 @@ def _sections(
 
 
 def _findings(summary: pd.DataFrame) -> Iterator[str]:
-    for cells, rows in summary[summary["method"] != ORACLE].groupby("cells", sort=False):
+    usable = summary[[find("methods", m).factory is not Oracle for m in summary["method"]]]
+    for cells, rows in usable.groupby("cells", sort=False):
         fused = rows.set_index("method")["fused"]
         where = (
             "When the conditions changed after enrolment"
@@ -131,9 +133,4 @@ def _protocol(data: Mapping[str, pd.DataFrame], settings: Settings) -> str:
 
 
 def _describe(method: str) -> str:
-    if method == ORACLE:
-        return (
-            "The paper's learning step fed the true labels: an upper bound for that step, not a"
-            " usable method."
-        )
     return (inspect.getdoc(find("methods", method).factory) or "").partition("\n")[0]

@@ -11,11 +11,6 @@ from avreid.evaluation.open_set import FALSE_ALARMS
 from avreid.evaluation.recorder import OUTPUTS
 from avreid.evaluation.summary import cell_means, grouped
 from avreid.reports.table import Table, number
-from avreid.runtime.registry import ORACLE
-
-
-def method_label(method: str) -> str:
-    return f"{method} (true labels)" if method == ORACLE else method
 
 
 def headline_tables(summary: pd.DataFrame, settings: Settings) -> Iterator[Table]:
@@ -50,13 +45,13 @@ def detail_tables(summary: pd.DataFrame, settings: Settings) -> Iterator[Table]:
             "rank 3": rows["fused_rank3"].map(number),
             "equal error rate": rows["fused_eer"].map(number),
             "worst person": rows["worst_person"].map(number),
-            "labels taught to audio": rows["audio_taught"].map(number),
-            "labels taught to video": rows["video_taught"].map(number),
+            "audio pseudo-labels": rows["audio_taught"].map(number),
+            "video pseudo-labels": rows["video_taught"].map(number),
         }
         note = (
             "In percent, for the fused answer. Rank k: the right person is among the first k. Equal"
             " error rate: where wrongly accepting and wrongly rejecting a claimed name are equally"
-            " common; lower is better. Labels taught: how many of those that a model learned from"
+            " common; lower is better. Pseudo-labels: how many of those that a model learned from"
             " were right."
         )
         if (rows["fused_first"] != rows["fused"]).any():
@@ -81,7 +76,7 @@ def cell_table(results: pd.DataFrame) -> Table:
     cells = results.drop_duplicates(["enrol", "test"])
     places = list(zip(cells["enrol"], cells["test"], strict=True))
     rows = [
-        [output, method_label(method)]
+        [output, method]
         + [
             f"{number(means.at[(method, *p), output])} ±"
             f" {number(deviations.at[(method, *p), output])}"
@@ -170,5 +165,5 @@ def _triples(rows: pd.DataFrame, pattern: str) -> list[str]:
 def _by_method(
     name: str, title: str, note: str, rows: pd.DataFrame, columns: dict[str, object]
 ) -> Table:
-    text = pd.DataFrame({"method": rows["method"].map(method_label)} | columns)
+    text = pd.DataFrame({"method": rows["method"]} | columns)
     return Table(name, title, note, list(text.columns), text.to_numpy().tolist())

@@ -13,8 +13,6 @@ from avreid.errors import AvreidError, PluginError, choices
 
 # A factory that names one of these parameters is handed it; they are not settings.
 SUPPLIED = ("resources", "setup")
-# The true-label upper bound is named like a method, but only the evaluator can build it.
-ORACLE = "oracle"
 
 
 @dataclass(frozen=True)
@@ -117,7 +115,7 @@ def check_names(settings: Settings, methods: Iterable[str] = ()) -> None:
         ("detectors", settings.video.detector),
         ("rho", settings.adapt.rho),
         ("fusion", settings.adapt.fusion),
-        *(("methods", method) for method in methods if method != ORACLE),
+        *(("methods", method) for method in methods),
         *((kind, name) for kind, named in settings.options.items() for name in named),
     ):
         locate(kind, name)

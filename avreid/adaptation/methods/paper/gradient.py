@@ -67,9 +67,9 @@ class GradientMethod(Base, ABC):
         if not learned.any():
             return
         trust = pseudo_label.strength.to(view.rows.dtype)
-        taught = F.one_hot(pseudo_label.label.clamp(min=0), self.setup.people).to(trust.dtype)
+        one_hot = F.one_hot(pseudo_label.label.clamp(min=0), self.setup.people).to(trust.dtype)
         # Both terms of Eq. 10 are cross-entropies, so together they are one, with a mixed target.
-        target = torch.lerp(view.frozen_rows, taught[:, None], trust[:, None, None])
+        target = torch.lerp(view.frozen_rows, one_hot[:, None], trust[:, None, None])
         gradient = (trace.posteriors - target) * (view.weights * learned[:, None])[..., None]
         settings = self.setup.settings
         self.models.of(modality).descend(

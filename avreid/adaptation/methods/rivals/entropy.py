@@ -48,7 +48,7 @@ class Tent(Base):
     def update(
         self, observation: Observation, prediction: Prediction, may_learn: Pair[Tensor]
     ) -> Pair[PseudoLabel]:
-        def teach(modality: Modality) -> PseudoLabel:
+        def adapt(modality: Modality) -> PseudoLabel:
             view, forward = observation.of(modality), prediction.intermediates.of(modality)
             with torch.enable_grad():
                 losses, learned = self.loss(modality, view, forward, may_learn.of(modality))
@@ -57,7 +57,7 @@ class Tent(Base):
                 learned, prediction.posteriors.of(modality).argmax(1), 1.0, modality
             )
 
-        return each(teach)
+        return each(adapt)
 
     def loss(
         self, modality: Modality, view: View, forward: Pass, allowed: Tensor

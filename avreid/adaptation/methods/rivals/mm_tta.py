@@ -55,7 +55,7 @@ class MmTta(Tent):
         audio_teaches = observation.audio.present & (steadier | ~observation.video.present)
         label = torch.where(audio_teaches, prediction.audio.argmax(1), prediction.video.argmax(1))
 
-        def teach(modality: Modality) -> PseudoLabel:
+        def adapt(modality: Modality) -> PseudoLabel:
             affine, forward = self.affines.of(modality), passes.of(modality)
             learned = may_learn.of(modality) & affine.model.knows[label]
             with torch.enable_grad():
@@ -67,4 +67,4 @@ class MmTta(Tent):
             affine.state["slow"] = torch.where(learned[:, None, None], followed, slow)
             return PseudoLabel.where(learned, label, 1.0, "the steadier modality")
 
-        return each(teach)
+        return each(adapt)

@@ -1,11 +1,29 @@
 """Errors whose message is meant for the user. The CLI prints them without a traceback."""
 
+import re
 from collections.abc import Iterable
 from difflib import get_close_matches
+
+_KEYWORDS = {
+    "-o": "output=",
+    "--overwrite": "overwrite=True",
+    "--enrol": "enrol=",
+    "--test": "test=",
+}
+_OPTION = re.compile(rf"(?<!\S)({'|'.join(_KEYWORDS)})(?=[.,:;]?(\s|$))")
 
 
 class AvreidError(Exception):
     """Base of every error that the user can mend."""
+
+    @property
+    def for_command_line(self) -> str:
+        """Messages are written with the command line's options."""
+        return super().__str__()
+
+    def __str__(self) -> str:
+        """With Python's keywords in place of those options."""
+        return _OPTION.sub(lambda option: f"`{_KEYWORDS[option[1]]}`", self.for_command_line)
 
 
 class SettingsError(AvreidError):

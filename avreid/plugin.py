@@ -1,6 +1,7 @@
 """Everything that a plugin needs to import."""
 
 from avreid._internal.tensors import State
+from avreid.adaptation.methods.autograd import Branch, LossMethod
 from avreid.adaptation.methods.base import Base
 from avreid.adaptation.protocols import (
     NOBODY,
@@ -39,6 +40,7 @@ __all__ = [
     "AudioExtractor",
     "Base",
     "Box",
+    "Branch",
     "Calibration",
     "Detection",
     "Detector",
@@ -47,6 +49,7 @@ __all__ = [
     "HubFile",
     "Image",
     "Lesson",
+    "LossMethod",
     "Method",
     "Modality",
     "ModelError",

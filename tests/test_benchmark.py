@@ -37,7 +37,7 @@ def test_every_cell_method_and_file_is_there(finished):
         (False, True),
         (False, True),
     ]
-    assert set(cells) == {12 * 3}
+    assert set(cells) == {15 * 3}
     files = {path.relative_to(finished.folder).as_posix() for path in finished.folder.rglob("*")}
     assert {
         "figures/fig7-rho.pdf",

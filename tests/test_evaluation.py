@@ -1,5 +1,6 @@
 """fit and adapt-test, streams and metrics."""
 
+import gc
 import json
 import shutil
 import weakref
@@ -12,7 +13,6 @@ from sklearn.metrics import top_k_accuracy_score
 
 import avreid
 from avreid.adaptation.adapter import Adapter
-from avreid.adaptation.loop import run_loop
 from avreid.adaptation.views import make_setup
 from avreid.config.schema import Stream
 from avreid.errors import DataError, RunError, SettingsError
@@ -22,14 +22,13 @@ from avreid.evaluation.recorder import SCORE_BINS
 from avreid.evaluation.streams import MISSING, plan_streams
 from avreid.evaluation.trial import run_trial
 from avreid.features.probing import probe_segments
+from avreid.plugin import Base
 from avreid.runs.run import open_run
+from avreid.runtime.outputs import RESULTS_FOLDER
 from tests.helpers import (
     PRECOMPUTED,
     SMALL,
-    observe,
     read_csv,
-    synthetic_rows,
-    synthetic_setup,
     write_csv,
 )
 
@@ -234,10 +233,10 @@ def test_new_clips_are_all_tested(media_data, media_run, tmp_path):
 
 def test_results_are_never_overwritten_unasked(feature_run, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    assert [avreid.adapt_test(feature_run, methods="base").folder.name for _ in range(2)] == [
-        "out",
-        "out-2",
-    ]
+    assert (avreid.adapt_test(feature_run, methods="base").folder / "report.html").exists()
+    assert not any(tmp_path.iterdir())
+    avreid.adapt_test(feature_run, None, "out", methods="base")
+    assert RESULTS_FOLDER.choose(None, overwrite=False).name == "out-2"
     with pytest.raises(RunError, match="already holds results"):
         avreid.adapt_test(feature_run, None, "out")
     avreid.adapt_test(feature_run, None, "out", methods="intra", overwrite=True)
@@ -282,14 +281,18 @@ def test_features_without_times_are_one_segment(tmp_path):
     assert (set(table["segments"]), set(table["fused"])) == ({4}, {100})
 
 
-def test_adapted_weights_are_freed_when_the_loop_ends():
-    setup = synthetic_setup()
-    adapter, steps = Adapter.build("kld", setup, 1), []
-    watched = weakref.ref(adapter.method)
-    observation = observe(setup, synthetic_rows(0, np.random.default_rng(0)))
-    run_loop(adapter.step, [observation], steps.append, "cpu")
-    del adapter
-    assert len(steps) == 1 and watched() is None
+def test_adapted_weights_are_freed_when_the_loop_ends(shifted):
+    class Watched(Base):
+        def reset(self, streams):
+            watched.append(weakref.ref(self))
+
+    watched = []
+    gc.disable()
+    try:
+        run_trial(Watched, *shifted)
+        assert [method() for method in watched] == [None]
+    finally:
+        gc.enable()
 
 
 def test_enrolled_seconds_stay_held_back_after_a_file_is_tagged(media_data, tmp_path):

@@ -9,53 +9,54 @@ import torch.nn.functional as F
 from hypothesis import given
 from hypothesis import strategies as st
 
-from avreid.adaptation import fusion, rho
+from avreid.adaptation import fusion
 from avreid.adaptation.adapter import Adapter
+from avreid.adaptation.methods.paper import rho
 from avreid.adaptation.parts import neutral_fill
 from avreid.adaptation.protocols import RhoInput
 from avreid.features.protocols import absent
 from avreid.modality import Pair
 from avreid.models.products import project, project_each, project_each_back
 from tests.helpers import observe, synthetic_rows, synthetic_setup
+from tools.eq10 import Eq10
 
 RATE, L2 = 0.05, 0.01
 
 
-def autograd_step(method, models, frozen, segment):
-    """Eq. 10 as printed. Returns the posteriors from before the step."""
-    rows = [torch.from_numpy(part).double() for part in segment]
-    logs = [model(part).log_softmax(1) for model, part in zip(models, rows, strict=True)]
-    posteriors = [log.detach().exp().mean(0) for log in logs]
-    trusts = posteriors[1].max(), torch.sigmoid(30 * (posteriors[0].max() - 0.3))
-    for own, (model, log) in enumerate(zip(models, logs, strict=True)):
-        label = posteriors[own if method == "intra" else 1 - own].argmax()
-        weight = 1 - trusts[own] if method == "kld" else 0
-        supervised = -log[:, label].mean() + L2 * sum(
-            layer.weight.square().sum() for layer in model.linears
-        )
-        loss = (1 - weight) * supervised + weight * F.cross_entropy(
-            log, frozen[own](rows[own]).softmax(1)
-        )
-        loss.backward()
-        torch.optim.SGD(model.parameters(), RATE).step()
-        model.zero_grad()
-    return posteriors
+class Cross(Eq10):
+    def pseudo_label(self, own, other):
+        return other.posterior.argmax(), 0.0
 
 
-@pytest.mark.parametrize("method", ["kld", "cross", "intra"])
-def test_steps_equal_autograd_before_and_after_folding(method):
+class Intra(Eq10):
+    def pseudo_label(self, own, other):
+        return own.posterior.argmax(), 0.0
+
+
+@pytest.mark.parametrize(("method", "plain"), [("kld", Eq10), ("cross", Cross), ("intra", Intra)])
+def test_steps_equal_autograd_before_and_after_folding(method, plain):
     setup = synthetic_setup(overrides=[f"adapt.rate={RATE}", f"train.l2={L2}"], dtype=torch.float64)
     rng = np.random.default_rng(0)
-    adapter = Adapter.build(method, setup, 2)
-    oracles = [[deepcopy(model).requires_grad_() for model in setup.models] for _ in range(2)]
+    adapter, reference = (Adapter.build(m, setup, 2) for m in (method, plain))
     for _ in range(30):
-        segments = [synthetic_rows(rng.integers(4), rng, shift=1.0) for _ in oracles]
-        prediction = adapter.step(observe(setup, *segments)).prediction
-        for stream, (models, segment) in enumerate(zip(oracles, segments, strict=True)):
-            expected = autograd_step(method, models, setup.models, segment)
-            for got, wanted in zip(prediction.posteriors, expected, strict=True):
-                torch.testing.assert_close(got[stream], wanted, atol=1e-11, rtol=0)
+        segments = [synthetic_rows(rng.integers(4), rng, shift=1.0) for _ in range(2)]
+        got, wanted = (a.step(observe(setup, *segments)).prediction for a in (adapter, reference))
+        torch.testing.assert_close(got.posteriors, wanted.posteriors, atol=1e-11, rtol=0)
     assert "video.1.own" in adapter.state_dict()
+
+
+def test_the_reference_descends_eq_10_as_printed():
+    setup = synthetic_setup(overrides=[f"adapt.rate={RATE}", f"train.l2={L2}"], dtype=torch.float64)
+    segment = synthetic_rows(0, np.random.default_rng(0), shift=1.0)
+    adapter, model = Adapter.build(Eq10, setup, 1), deepcopy(setup.models.audio).requires_grad_()
+    trust, label = adapter.step(observe(setup, segment)).prediction.video.max(1)
+    logits = model(torch.from_numpy(segment.audio).double())
+    penalty = L2 * sum(layer.weight.square().sum() for layer in model.linears)
+    held_back = F.cross_entropy(logits, logits.detach().softmax(1))
+    (trust * (F.cross_entropy(logits, label) + penalty) + (1 - trust) * held_back).backward()
+    for name, weight in model.named_parameters():
+        stepped = adapter.state_dict()[f"0.audio.{name}"]
+        torch.testing.assert_close(stepped, weight - RATE * weight.grad, atol=1e-12, rtol=0)
 
 
 def test_the_fast_product_equals_the_plain_one_with_its_gradient():

@@ -10,6 +10,7 @@ import avreid
 from avreid.config import load_settings
 from avreid.runtime.parallel import open_pool
 from tests.helpers import PRECOMPUTED, write_feature_data
+from tools.eq10 import Eq10
 
 
 def recorded(folder):
@@ -91,3 +92,17 @@ def test_a_slurm_job_neither_crashes_nor_resumes_a_foreign_checkpoint(
 def test_an_apple_gpu_gets_one_worker():
     with open_pool(load_settings(None, ["device=mps", "workers=4"])) as pool:
         assert pool.size == 1
+
+
+def test_a_run_is_named_or_an_open_one_is_joined_and_left_open(feature_run, tmp_path):
+    import wandb
+
+    words = ["wandb.mode=offline", "wandb.name=my-name", "wandb.group=my-group", "wandb.tags=a-tag"]
+    avreid.adapt_test(feature_run, None, tmp_path / "own", methods=Eq10, overrides=words)
+    for key in (b"my-name", b"my-group", b"a-tag", b"step/home>home/Eq10/method/audio_loss"):
+        assert key in recorded(tmp_path / "own")
+    with wandb.init(mode="offline", dir=tmp_path) as sweep:
+        avreid.adapt_test(feature_run, None, tmp_path / "out", methods="kld:rho=0", overrides=words)
+        assert wandb.run is sweep and not (tmp_path / "out/wandb").exists()
+    wandb.teardown()
+    assert b"matched/kld:rho=0/fused" in recorded(tmp_path)

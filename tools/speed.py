@@ -11,7 +11,7 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from statistics import median
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import torch
 
@@ -32,6 +32,7 @@ from avreid.modality import Pair, each
 from avreid.models.enrolment import Enrolment
 from avreid.models.training import train_classifiers
 from tools import baselines, footage
+from tools.eq10 import Eq10
 
 T = TypeVar("T")
 
@@ -64,8 +65,7 @@ def adaptation(corpus: Path, models: Path, work: Path) -> None:
                 Stream(orders=orders),
             )
             test_stream = build()
-            streams = [_plain_stream(test_stream, order) for order in range(orders)]
-            plain = partial(_all_orders, setup.models, streams)
+            plain = partial(_all_orders, setup, test_stream)
             slow, expected = timed(plain)
             ours = partial(_through_lightning, setup, build)
             if orders == 1:
@@ -92,13 +92,14 @@ def _through_lightning(setup: Setup, build: Callable[[], LabelledStream]) -> Non
     run_trial("kld", setup, build())
 
 
-def _all_orders(models: Any, streams: list[list[Pair[torch.Tensor]]]) -> torch.Tensor:
-    return torch.stack([baselines.autograd_kld(models, stream) for stream in streams])
-
-
-def _plain_stream(test_stream: LabelledStream, order: int) -> list[Pair[torch.Tensor]]:
-    observations = test_stream.observations(slice(order, order + 1))
-    return [Pair(*(view.rows[0, view.weights[0] > 0] for view in views)) for views in observations]
+def _all_orders(setup: Setup, test_stream: LabelledStream) -> torch.Tensor:
+    """A: one order after another, without Lightning. Posteriors (orders, steps, 2, people)."""
+    orders = []
+    for order in range(test_stream.plan.shown.shape[1]):
+        adapter = Adapter.build(Eq10, setup, 1)
+        steps = map(adapter.step, test_stream.observations(slice(order, order + 1)))
+        orders.append(torch.stack([torch.cat(step.prediction.posteriors) for step in steps]))
+    return torch.stack(orders)
 
 
 def extraction(corpus: Path, models: Path, work: Path) -> None:

@@ -12,6 +12,7 @@ from pathlib import Path
 
 import pandas as pd
 import torch
+from sklearn.model_selection import ParameterGrid
 
 from avreid.adaptation.adapter import Adapter
 from avreid.config import load_settings
@@ -46,6 +47,15 @@ GRIDS: dict[str, dict[str, list[object]]] = {
     "eata": {"rate": _RATES[1::2], "similarity": [0.05, 0.4, 0.9], "pull": [1.0, 2000.0]},
     "mm-tta": {"rate": _RATES[1::2], "momentum": [0.0, 0.5, 0.9, 0.99, 0.999]},
 }
+# Where the best point was at a corner of the grid, the search went on past it.
+EXTENSIONS = {
+    "tda-cross": {
+        "features": ["hidden"],
+        "keep": [8, 20],
+        "alpha": [8.0, 32.0],
+        "beta": [15.0, 45.0],
+    }
+}
 
 
 def fused_accuracies(
@@ -63,7 +73,7 @@ def fused_accuracies(
             fusion = find("fusion", name).build({"audio_weight": weight} if weight else {})
             answers = fusion(audio, video).argmax(1).numpy()
             yield {
-                "options": ",".join(f"{key}={value}" for key, value in options.items()),
+                "options": ",".join(f"{key}={options[key]}" for key in GRIDS[method]),
                 "fusion": f"{name} {weight or ''}".strip(),
                 "matched": cell.tests == (cell.enrol,),
                 "fused": 100 * (answers == test_stream.truth[2].ravel()).mean(),
@@ -71,9 +81,7 @@ def fused_accuracies(
 
 
 def tune(method: str, corpora: list[Corpus]) -> None:
-    grid = [
-        dict(zip(GRIDS[method], values, strict=True)) for values in product(*GRIDS[method].values())
-    ]
+    grid = ParameterGrid([GRIDS[method], *([EXTENSIONS[method]] if method in EXTENSIONS else [])])
     rows = pd.DataFrame(
         row
         for options, corpus in product(grid, corpora)

@@ -1,7 +1,8 @@
 """One step of any method: predict, then learn. Evaluation and live use both come through here."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, Self
 
 import torch
@@ -9,33 +10,42 @@ from torch import Tensor
 
 from avreid._internal.tensors import State
 from avreid.adaptation.parts import check_posterior
+from avreid.adaptation.per_stream import PerStream, take_scalars
 from avreid.adaptation.protocols import Method, Observation, Prediction, PseudoLabel, Setup
 from avreid.modality import Pair, each
-from avreid.runtime.registry import Plugin, find
+from avreid.runtime.variants import MethodSpec, Variant, variant_of
 
 
 @dataclass(frozen=True)
 class Step:
     prediction: Prediction
     pseudo_labels: Pair[PseudoLabel]
+    # What the method logged, each the mean over the streams.
+    scalars: Mapping[str, float] = field(default_factory=dict)
 
 
 class Adapter:
-    """A method, with its outputs checked and its errors put down to it."""
+    """A method, with its outputs checked and its errors put down to it. Gradients are on."""
 
-    def __init__(self, plugin: Plugin, method: Method, setup: Setup, streams: int) -> None:
-        self.plugin, self.method, self.setup = plugin, method, setup
+    def __init__(self, variant: Variant, method: Method, setup: Setup, streams: int) -> None:
+        self.label, self.plugin = variant.label, variant.plugin
+        self.method, self.setup = method, setup
         self.reset(streams)
 
     @classmethod
     def build(
-        cls, name: str, setup: Setup, streams: int, options: Mapping[str, Any] | None = None
+        cls,
+        method: MethodSpec,
+        setup: Setup,
+        streams: int,
+        options: Mapping[str, Any] | None = None,
     ) -> Self:
-        plugin = find("methods", name)
-        method = plugin.build(
-            setup.settings.options_of("methods", name) | dict(options or {}), setup=setup
-        )
-        return cls(plugin, method, setup, streams)
+        """`method` is a label, such as `kld:rho=slides`, or a class."""
+        variant = variant_of(method)
+        given = variant.all_options(setup.settings) | dict(options or {})
+        make = partial(variant.plugin.build, given, setup=setup)
+        single = getattr(variant.plugin.factory, "single_stream", False)
+        return cls(variant, PerStream(make) if single else make(), setup, streams)
 
     @torch.no_grad()
     def reset(self, streams: int) -> None:
@@ -43,7 +53,7 @@ class Adapter:
         with self.plugin.blamed():
             self.method.reset(streams)
 
-    @torch.no_grad()
+    @torch.enable_grad()
     def predict(self, observation: Observation) -> Prediction:
         with self.plugin.blamed():
             prediction = self.method.predict(observation)
@@ -53,9 +63,12 @@ class Adapter:
         check_posterior(self.plugin, prediction.audio, shape, audio)
         check_posterior(self.plugin, prediction.video, shape, video)
         check_posterior(self.plugin, prediction.fused, shape, audio | video)
+        if any(p.requires_grad for p in (*prediction.posteriors, prediction.fused)):
+            audio, video, fused = (p.detach() for p in (*prediction.posteriors, prediction.fused))
+            return Prediction(audio, video, fused, prediction.intermediates)
         return prediction
 
-    @torch.no_grad()
+    @torch.enable_grad()
     def learn(
         self,
         observation: Observation,
@@ -76,12 +89,14 @@ class Adapter:
 
     def step(self, observation: Observation, may_learn: Pair[Tensor] | None = None) -> Step:
         prediction = self.predict(observation)
-        return Step(prediction, self.learn(observation, prediction, may_learn))
+        pseudo_labels = self.learn(observation, prediction, may_learn)
+        return Step(prediction, pseudo_labels, take_scalars(self.method))
 
     def state_dict(self) -> State:
         with self.plugin.blamed():
             return self.method.state_dict()
 
+    @torch.no_grad()
     def load_state_dict(self, state: State) -> None:
         device = self.setup.settings.device
         with self.plugin.blamed():

@@ -1,53 +1,58 @@
 """The Lightning test loop."""
 
-from collections.abc import Callable, Iterable
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import torch
-from lightning import LightningModule, Trainer
+from lightning import LightningModule
 
-from avreid.adaptation.protocols import Observation
+from avreid.adaptation.adapter import Adapter, Step
+from avreid.adaptation.protocols import Observation, Setup
+from avreid.modality import MODALITIES, Pair
 from avreid.runtime.parallel import stop_if_cancelled
-from avreid.runtime.trainers import plain_interrupts, trainer_options
-
-Result = TypeVar("Result")
+from avreid.runtime.variants import MethodSpec, variant_of
 
 
-class AdaptationLoop(LightningModule, Generic[Result]):
-    """Feeds observations to `step` and hands each result to `record`.
+class AdaptationModule(LightningModule):
+    """A method under `Trainer.test`. Each batch is an observation, which holds no label.
 
-    Labels, if there are any, stay behind `record`: nothing that a method gets holds one.
+    A Trainer tests in inference mode by default, where no gradient can be taken, so this module
+    leaves that mode for the method's work.
     """
 
+    @torch.inference_mode(False)
     def __init__(
-        self, step: Callable[[Observation], Result], record: Callable[[Result], None]
+        self, setup: Setup, method: MethodSpec = "memory", streams: int = 1, prefix: str = ""
     ) -> None:
+        """`prefix` starts the name of everything that is logged."""
         super().__init__()
-        self._step, self._record = step, record
+        self.adapter, self.prefix = Adapter.build(method, setup, streams), prefix
+        self.save_hyperparameters(
+            {"method": variant_of(method).label, "streams": streams, "prefix": prefix}
+        )
 
-    def test_step(self, observation: Observation) -> None:
+    @torch.inference_mode(False)
+    def test_step(self, observation: Observation) -> Step:
         stop_if_cancelled()
-        self._record(self._step(observation))
+        if observation.audio.rows.is_inference():
+            observation = Pair(*(view.to(view.rows.device, copy=True) for view in observation))
+        step = self.adapter.step(observation)
+        if self.trainer.loggers:
+            rhos = zip(MODALITIES, step.pseudo_labels, strict=True)
+            self.log_step(
+                {f"{modality}_rho": 1 - label.strength.mean().item() for modality, label in rhos}
+                | {f"method/{name}": value for name, value in step.scalars.items()}
+            )
+        return step
 
-    def on_test_end(self) -> None:
-        # A Trainer and its module refer to each other, so they linger until a full garbage
-        # collection. The adapted weights behind `step` must not linger with them.
-        del self._step, self._record
+    def log_step(self, values: dict[str, float]) -> None:
+        named = {self.prefix + name: value for name, value in values.items()}
+        self.log_dict(named, on_step=True, on_epoch=False, batch_size=self.adapter.streams)
 
-    def transfer_batch_to_device(
-        self, batch: Any, device: torch.device, dataloader_idx: int
-    ) -> Any:
-        """Observations are gathered on the device already."""
-        return batch
+    def state_dict(self, *_: Any, **__: Any) -> Any:
+        """What the method has learned, which is what a checkpoint holds."""
+        return self.adapter.state_dict()
 
-
-@plain_interrupts()
-def run_loop(
-    step: Callable[[Observation], Result],
-    observations: Iterable[Observation],
-    record: Callable[[Result], None],
-    device: str,
-) -> None:
-    # Under inference mode, methods could not turn gradients on.
-    trainer = Trainer(**trainer_options(device), logger=False, inference_mode=False)
-    trainer.test(AdaptationLoop(step, record), iter(observations), verbose=False)
+    @torch.inference_mode(False)
+    def load_state_dict(self, state_dict: Any, *_: Any, **__: Any) -> Any:
+        self.adapter.load_state_dict(state_dict)
+        return super().load_state_dict({})

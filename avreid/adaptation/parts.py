@@ -74,8 +74,14 @@ class _Part:
 
 
 class RhoPart(_Part):
-    def __init__(self, setup: Setup, name: str | None = None) -> None:
-        super().__init__("rho", name or setup.settings.adapt.rho, setup)
+    def __init__(self, setup: Setup, rule: str | float | None = None) -> None:
+        """`rule` is a plugin's name, or a number for a constant rho."""
+        name = setup.settings.adapt.rho if rule is None else str(rule)
+        try:
+            name, options = "constant", {"value": float(name)}
+        except ValueError:
+            options = {}
+        super().__init__("rho", name, setup, **options)
 
     def __call__(
         self, modality: Modality, observation: Observation, prediction: Prediction

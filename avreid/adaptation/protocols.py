@@ -47,13 +47,17 @@ class View:
         """(streams, rows, n) to its mean over the real rows, (streams, n)."""
         return (self.weights[..., None] * per_row).sum(1)
 
-    def take(self, indices: Tensor) -> "View":
+    def take(self, indices: Tensor | slice) -> "View":
         return View(
             self.rows[indices],
             self.weights[indices],
             self.frozen_rows[indices],
             self.hidden[indices],
         )
+
+    def to(self, device: torch.device, **options: Any) -> "View":
+        tensors = self.rows, self.weights, self.frozen_rows, self.hidden
+        return View(*(tensor.to(device, **options) for tensor in tensors))
 
 
 Observation = Pair[View]
@@ -110,6 +114,9 @@ class Setup:
     models: Pair[Classifier]
     enrolled: Pair[Enrolled]
     settings: Settings = field(default_factory=Settings)
+
+    def __repr__(self) -> str:
+        return f"<Setup of {self.people} people>"
 
     @property
     def people(self) -> int:

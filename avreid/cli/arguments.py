@@ -31,7 +31,11 @@ Overwrite = Annotated[
 ]
 Methods = Annotated[
     list[str] | None,
-    typer.Option("--method", metavar="NAME", help="May be repeated. See `avreid plugins`."),
+    typer.Option(
+        "--method",
+        metavar="NAME",
+        help="Such as kld or kld:rho=slides. May be repeated. See `avreid plugins`.",
+    ),
 ]
 Words = list[str] | None
 

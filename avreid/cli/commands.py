@@ -1,5 +1,6 @@
 """The commands."""
 
+import os
 import signal
 import sys
 from dataclasses import replace
@@ -68,8 +69,8 @@ def fit(
 ) -> None:
     """Enrol the people in DATA, a manifest or a folder, and write a run."""
     [data], settings = parse("DATA", given, config)
-    RUN_FOLDER.choose(output, overwrite)
-    run = avreid.fit(data, output, enrol=enrol, overwrite=overwrite, **settings)
+    folder = RUN_FOLDER.choose(output, overwrite)
+    run = avreid.fit(data, folder, enrol=enrol, overwrite=overwrite, **settings)
     terminal.say(f"Enrolled {len(run.people)} people. The run is in {run.folder}")
 
 
@@ -89,12 +90,12 @@ def adapt_test(
 ) -> None:
     """Score methods on a stream of labelled test segments."""
     (run, *data), settings = parse("RUN [DATA]", given, config, method or ())
-    RESULTS_FOLDER.choose(output, overwrite)
+    folder = RESULTS_FOLDER.choose(output, overwrite)
     _show_results(
         avreid.adapt_test(
             run,
             data[0] if data else None,
-            output,
+            folder,
             test=test,
             methods=method,
             overwrite=overwrite,
@@ -113,8 +114,8 @@ def benchmark(
 ) -> None:
     """Run the papers' whole evaluation, with rivals. Resumes if interrupted."""
     [data], settings = parse("DATA", given, config, method or ())
-    BENCHMARK_FOLDER.choose(output, overwrite)
-    _show_results(avreid.benchmark(data, output, methods=method, overwrite=overwrite, **settings))
+    folder = BENCHMARK_FOLDER.choose(output, overwrite)
+    _show_results(avreid.benchmark(data, folder, methods=method, overwrite=overwrite, **settings))
 
 
 @app.command()
@@ -236,10 +237,13 @@ def _show_results(results: "Results", caveat: str = "") -> None:
 def main() -> None:
     # So that a terminated command clears its half-written folder away, as Ctrl-C does.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    # By default idle threads spin, which makes a command many times slower on a busy machine.
+    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
     try:
         app(prog_name="avreid")
     except AvreidError as error:
-        terminal.say(f"Error: {error}", error=True)
+        terminal.say(f"Error: {error.for_command_line}", error=True)
         sys.exit(1)
     except OSError as error:
         terminal.say(

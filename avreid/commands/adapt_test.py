@@ -1,9 +1,11 @@
 """The `adapt-test` verb."""
 
 from collections.abc import Sequence
+from copy import deepcopy
 from dataclasses import replace
 
 from avreid._internal.progress import log, progress
+from avreid.adaptation.protocols import Setup
 from avreid.adaptation.views import make_setup
 from avreid.config import Config, Overrides, override
 from avreid.config.schema import Data
@@ -18,47 +20,112 @@ from avreid.data.segments import (
 )
 from avreid.errors import DataError, listing
 from avreid.evaluation.cell import (
+    Cell,
     CellRunner,
-    check_methods,
     check_tuned_on,
     make_cells,
-    predictions_file,
     require_enrolled,
     warn_of_untested,
 )
+from avreid.evaluation.labelled_stream import LabelledStream
+from avreid.evaluation.recorder import StreamData
+from avreid.evaluation.step_files import open_step_files
 from avreid.features.probing import probe_segments, raise_faults
+from avreid.features.store import FeatureStore
+from avreid.modality import Pair
+from avreid.models.classifier import Classifier
 from avreid.models.enrolment import require_two_people
 from avreid.reports.results import Results, write_results
 from avreid.runs.run import Run, open_run
-from avreid.runtime.loggers import open_logger
+from avreid.runtime.handles import Callbacks, Handles, Loggers, TrainerOptions
+from avreid.runtime.loggers import open_loggers
 from avreid.runtime.outputs import RESULTS_FOLDER, StrPath
+from avreid.runtime.parallel import without_spinning
 from avreid.runtime.registry import check_names
+from avreid.runtime.scratch import output_folder
+from avreid.runtime.variants import MethodSpec, checked_variants
 
 
+@without_spinning()
 def adapt_test(
     run: StrPath,
     data: StrPath | None = None,
     output: StrPath | None = None,
     *,
     test: str | Sequence[str] | None = None,
-    methods: str | Sequence[str] | None = None,
+    methods: MethodSpec | Sequence[MethodSpec] | None = None,
     config: Config = None,
     overrides: Overrides = None,
     overwrite: bool = False,
     notices: Sequence[str] = (),
+    callbacks: Callbacks = None,
+    logger: Loggers = None,
+    trainer: TrainerOptions = None,
 ) -> Results:
     """Stream labelled test segments past each method, from the enrolled state, and score it.
 
     `data` defaults to the run's own, and `test` to the enrolment condition.
-    `notices` head the report.
+    `notices` head the report. `callbacks`, `logger` and the arguments in `trainer` go to every
+    Trainer.
     """
     fitted = open_run(run, config, overrides)
-    methods = check_methods(methods or fitted.settings.adapt.methods, fitted.settings)
-    settings = override(fitted.settings, {"adapt.methods": methods})
+    variants = checked_variants(methods or fitted.settings.adapt.methods, fitted.settings)
+    settings = override(fitted.settings, {"adapt.methods": [v.label for v in variants]})
     check_names(settings)
-    require_two_people(fitted.people)
-    folder = RESULTS_FOLDER.choose(output, overwrite)
+    handles = Handles.of(callbacks, logger, trainer)
+    folder = output_folder(RESULTS_FOLDER, output, overwrite, settings)
     store = fitted.feature_store()
+    cells = _cells(fitted, store, data, test)
+    setup = make_setup(fitted.models, fitted.enrolment, settings)
+    with (
+        RESULTS_FOLDER.staged(folder, overwrite) as stage,
+        open_loggers(settings, "adapt-test", stage, handles) as handles,
+    ):
+        records = []
+        with (
+            open_step_files(stage, settings.report.posteriors) as files,
+            progress("Adapting", len(cells) * len(variants)) as advance,
+        ):
+            for cell in cells:
+                runner = CellRunner(cell, setup, fitted.people, store, files, handles)
+                for variant in variants:
+                    runner.run(variant)
+                    advance(1)
+                records.append(runner.tables)
+        results = Results.gather(folder, settings, variants, records)
+        write_results(stage, results, store.descriptions, handles.loggers, notices=notices)
+    return results
+
+
+def load_stream(
+    run: StrPath,
+    data: StrPath | None = None,
+    *,
+    test: str | None = None,
+    models: Sequence[Classifier] | None = None,
+    config: Config = None,
+    overrides: Overrides = None,
+) -> tuple[Setup, StreamData]:
+    """What `adapt_test` would give a method for one test condition, for a Trainer of your own.
+
+    `models` are an audio and a video classifier that take the place of the run's.
+    """
+    fitted = open_run(run, config, overrides)
+    store, settings = fitted.feature_store(), fitted.settings
+    [cell] = _cells(fitted, store, data, test)
+    frozen = Pair(*(deepcopy(m).cpu().requires_grad_(False) for m in models or fitted.models))
+    setup = make_setup(frozen, fitted.enrolment, settings)
+    features = store.load(cell.segments)
+    stream = LabelledStream.build(setup, fitted.people, cell.segments, features, settings.stream)
+    return setup, StreamData(stream)
+
+
+def _cells(
+    fitted: Run, store: FeatureStore, data: StrPath | None, test: str | Sequence[str] | None
+) -> list[Cell]:
+    """With their features extracted, and checked for leaks."""
+    settings = fitted.settings
+    require_two_people(fitted.people)
     recordings = _recordings(fitted, data)
     check_tuned_on(settings, {*fitted.people, *(r.person for r in recordings)})
     tests = _test_conditions(fitted, recordings, test)
@@ -83,26 +150,7 @@ def adapt_test(
         log.info(
             "Condition %s: testing %d of %d segments.", name, splits.count("test"), len(splits)
         )
-    setup = make_setup(fitted.models, fitted.enrolment, settings)
-    with (
-        RESULTS_FOLDER.staged(folder, overwrite) as stage,
-        open_logger(settings, "adapt-test", stage) as logger,
-    ):
-        records = []
-        with (
-            predictions_file(stage) as predictions,
-            progress("Adapting", len(cells) * len(methods)) as advance,
-        ):
-            for cell in cells:
-                runner = CellRunner(cell, setup, fitted.people, store)
-                for method in methods:
-                    runner.run(method, predictions)
-                    advance(1)
-                records.append(runner.tables)
-        tables = write_results(
-            stage, records, settings, store.descriptions, logger, notices=notices
-        )
-    return Results(folder, settings, tables)
+    return cells
 
 
 def _recordings(run: Run, data: StrPath | None) -> list[Recording]:

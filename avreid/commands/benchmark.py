@@ -1,10 +1,11 @@
 """The `benchmark` verb."""
 
 import json
+import os
 import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -21,79 +22,80 @@ from avreid.data.segments import (
     refuse_copies,
     refuse_leaks,
 )
-from avreid.errors import DataError, RunError
+from avreid.errors import DataError, RunError, SettingsError
 from avreid.evaluation.benchmark_jobs import CellJob, FitJob, fit_models, run_cell
 from avreid.evaluation.cell import (
     Cell,
-    check_methods,
     check_tuned_on,
     make_cells,
-    predictions_file,
     require_enrolled,
-    rho_variants,
     warn_of_untested,
 )
 from avreid.evaluation.open_set import stranger_draws
+from avreid.evaluation.step_files import open_step_files
 from avreid.features.probing import probe_segments, raise_faults
 from avreid.features.store import FeatureStore
 from avreid.models.enrolment import Enrolment, require_two_people
 from avreid.reports.results import Results, write_results
 from avreid.runs.fitting import gather_enrolment
-from avreid.runtime.loggers import open_logger
+from avreid.runtime.handles import Callbacks, Handles, Loggers, TrainerOptions
+from avreid.runtime.loggers import open_loggers
 from avreid.runtime.outputs import BENCHMARK_FOLDER, UNFINISHED, StrPath, versions, write_provenance
 from avreid.runtime.parallel import open_pool
-from avreid.runtime.registry import check_names, find
+from avreid.runtime.registry import check_names, find, locate
+from avreid.runtime.scratch import output_folder
+from avreid.runtime.variants import MethodSpec, Variant, checked_variants
 
 # These decide where work is done or reported, and not what comes of it.
-_NO_EFFECT = ("wandb", "cluster", "workers", "cache", "models")
+_NO_EFFECT = ("wandb", "logger", "cluster", "workers", "cache", "models")
 
 
 def benchmark(
     data: StrPath,
     output: StrPath | None = None,
     *,
-    methods: str | Sequence[str] | None = None,
+    methods: MethodSpec | Sequence[MethodSpec] | None = None,
     config: Config = None,
     overrides: Overrides = None,
     overwrite: bool = False,
+    callbacks: Callbacks = None,
+    logger: Loggers = None,
+    trainer: TrainerOptions = None,
 ) -> Results:
     """Every matched cell, and each of `benchmark.sources` against the other conditions.
 
-    If interrupted, the same call resumes from the cells that were finished.
+    If interrupted, the same call resumes from the cells that were finished. `callbacks`,
+    `logger` and the arguments in `trainer` go to every Trainer; the first two mean one worker.
     """
     settings = load_settings(config, overrides)
-    settings = override(
-        settings,
-        {"benchmark.methods": check_methods(methods or settings.benchmark.methods, settings)},
-    )
+    variants = checked_variants(methods or settings.benchmark.methods, settings)
+    settings = override(settings, {"benchmark.methods": [v.label for v in variants]})
     check_names(settings)
-    rho_variants(settings)
-    folder = BENCHMARK_FOLDER.choose(output, overwrite)
+    for name in settings.benchmark.adaptive_rhos:
+        locate("rho", name)
+    handles = Handles.of(callbacks, logger, trainer)
+    if settings.cluster and (handles.callbacks or handles.loggers):
+        raise SettingsError("callbacks= and logger= cannot follow the work onto a cluster.")
+    folder = output_folder(BENCHMARK_FOLDER, output, overwrite, settings)
     recordings = find_recordings(data, settings.data)
     check_tuned_on(settings, {recording.person for recording in recordings})
     store = FeatureStore(settings)
     segments, faults = probe_segments(recordings, settings)
     raise_faults(faults | store.extract(segments))
     enrolments, cells = _plan(segments, store)
+    fingerprint = _fingerprint(segments, store, variants, handles)
     # The workspace closes first: Windows cannot rename a folder that holds an open lock.
-    with (
-        ExitStack() as last,
-        _workspace(folder, _fingerprint(segments, store), store, overwrite) as work,
-    ):
-        jobs = _run_cells(cells, enrolments, store, work)
+    with ExitStack() as last, _workspace(folder, fingerprint, store, overwrite) as work:
+        jobs = _run_cells(cells, enrolments, store, work, variants, handles)
         stage = last.enter_context(BENCHMARK_FOLDER.staged(folder, overwrite=True))
-        with (
-            open_logger(settings, "benchmark", stage) as logger,
-        ):
-            with predictions_file(stage) as predictions:
+        with open_loggers(settings, "benchmark", stage, handles) as handles:
+            with open_step_files(stage, settings.report.posteriors) as files:
                 for job in jobs:
-                    with job.predictions.open(encoding="utf-8", newline="") as part:
-                        shutil.copyfileobj(part, predictions)
+                    files.append(job.folder)
             records = (json.loads(job.tables.read_bytes()) for job in jobs)
-            tables = write_results(
-                stage, records, settings, store.descriptions, logger, export=True
-            )
-    return Results(folder, settings, tables)
+            results = Results.gather(folder, settings, variants, records)
+            write_results(stage, results, store.descriptions, handles.loggers, export=True)
+    return results
 
 
 def _plan(
@@ -128,16 +130,20 @@ def _plan(
     return enrolments, cells
 
 
-def _fingerprint(segments: Sequence[Segment], store: FeatureStore) -> str:
+def _fingerprint(
+    segments: Sequence[Segment], store: FeatureStore, methods: Sequence[Variant], handles: Handles
+) -> str:
     settings = store.settings
-    used = [("methods", name) for name in settings.benchmark.methods]
-    used += [("rho", name) for name in (settings.adapt.rho, *settings.benchmark.adaptive_rhos)]
+    used = [("rho", name) for name in (settings.adapt.rho, *settings.benchmark.adaptive_rhos)]
     return value_digest(
         [
             {key: value for key, value in asdict(settings).items() if key not in _NO_EFFECT},
             [(str(s.recording.path), s.person, s.condition, s.split) for s in segments],
             store.fingerprint(segments),
             versions(),
+            handles.options,
+            # A class that is not installed has no version, and may be edited between calls.
+            [m.plugin.package_version or (os.getpid(), id(m.plugin.factory)) for m in methods],
             [
                 find(kind, name).package_version
                 for kind, name in (*used, ("fusion", settings.adapt.fusion))
@@ -177,7 +183,12 @@ def _workspace(
 
 
 def _run_cells(
-    cells: Sequence[Cell], enrolments: dict[str, Enrolment], store: FeatureStore, work: Path
+    cells: Sequence[Cell],
+    enrolments: dict[str, Enrolment],
+    store: FeatureStore,
+    work: Path,
+    methods: Sequence[Variant],
+    handles: Handles,
 ) -> list[CellJob]:
     """Run the cells that have no result in `work` yet; return a job for every cell."""
     settings: Settings = store.settings
@@ -188,20 +199,13 @@ def _run_cells(
         )
         draws = [set(), *stranger_draws(enrolment.people, share, settings.seed)]
         fits[enrol] = [
-            FitJob(work / f"models-{index}-{n}", enrolment.without(draw), settings)
+            FitJob(work / f"models-{index}-{n}", enrolment.without(draw), settings, handles)
             for n, draw in enumerate(draws)
         ]
     for index, cell in enumerate(cells):
         full, *reduced = (fit.folder for fit in fits[cell.enrol])
         jobs.append(
-            CellJob(
-                cell,
-                full,
-                reduced,
-                settings,
-                work / f"cell-{index}.json",
-                work / f"cell-{index}.csv",
-            )
+            CellJob(cell, full, reduced, settings, methods, handles, work / f"cell-{index}")
         )
     waiting = [job for job in jobs if not job.tables.exists()]
     if len(waiting) < len(jobs):
@@ -209,7 +213,9 @@ def _run_cells(
     needed = [
         fit for enrol in dict.fromkeys(job.cell.enrol for job in waiting) for fit in fits[enrol]
     ]
-    with open_pool(settings) as pool:
+    # Callbacks and loggers keep state, and expect one Trainer at a time.
+    serial = handles.callbacks or handles.loggers
+    with open_pool(replace(settings, workers=1) if serial else settings) as pool:
         with progress("Training", len(needed)) as advance:
             for _ in pool.map(fit_models, needed):
                 advance(1)

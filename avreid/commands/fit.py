@@ -21,9 +21,11 @@ from avreid.models.enrolment import Enrolment
 from avreid.runs.fitting import gather_enrolment, train_run
 from avreid.runs.rebuilding import overwritten_run, succeed, with_added
 from avreid.runs.run import Run
-from avreid.runtime.loggers import open_logger
+from avreid.runtime.handles import Callbacks, Handles, Loggers, TrainerOptions
+from avreid.runtime.loggers import open_loggers
 from avreid.runtime.outputs import RUN_FOLDER, StrPath, write_provenance
 from avreid.runtime.registry import check_names
+from avreid.runtime.scratch import output_folder
 
 
 def fit(
@@ -34,11 +36,18 @@ def fit(
     config: Config = None,
     overrides: Overrides = None,
     overwrite: bool = False,
+    callbacks: Callbacks = None,
+    logger: Loggers = None,
+    trainer: TrainerOptions = None,
 ) -> Run:
-    """Enrol the people of `data` from condition `enrol`, and write the run folder `output`."""
+    """Enrol the people of `data` from condition `enrol`, and write the run folder `output`.
+
+    `callbacks`, `logger` and the arguments in `trainer` go to both modalities' Trainers.
+    """
     settings = load_settings(config, overrides)
     check_names(settings)
-    folder = RUN_FOLDER.choose(output, overwrite)
+    handles = Handles.of(callbacks, logger, trainer)
+    folder = output_folder(RUN_FOLDER, output, overwrite, settings)
     recordings = find_recordings(data, settings.data)
     refuse_reserved_names(recording.person for recording in recordings)
     condition = enrolment_condition(recordings, enrol and clean_name(enrol, "condition"))
@@ -47,13 +56,18 @@ def fit(
     enrolment = gather_enrolment(segments, condition, store, faults)
     refuse_leaks(enrolment.segments, (s for s in segments if s.recording.split == "test"))
     _describe(segments, enrolment, condition, settings)
+    # Lightning takes seconds to import, and faults in the data should not wait for it.
+    from avreid.models.training import Curves
+
+    curves = Curves()
     with (
         overwritten_run(folder, overwrite) as old,
         RUN_FOLDER.staged(folder, bool(old), merge=bool(old)) as stage,
     ):
         enrolment = with_added(old, enrolment, store) if old else enrolment
-        with open_logger(settings, "fit", stage) as logger:
-            run = train_run(folder, settings, enrolment, store, recordings, segments, logger)
+        with open_loggers(settings, "fit", stage, handles.adding(curves)) as handles:
+            run = train_run(folder, settings, enrolment, store, recordings, segments, handles)
+        curves.write(stage / "training.csv")
         if old:
             return succeed(old, run)
         write_provenance(stage, settings, store.descriptions)

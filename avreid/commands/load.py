@@ -4,12 +4,13 @@ from avreid.config import Config, Overrides
 from avreid.runs.recogniser import Recogniser
 from avreid.runs.run import open_run
 from avreid.runtime.outputs import StrPath
+from avreid.runtime.variants import MethodSpec
 
 
 def load(
     run: StrPath,
     *,
-    method: str | None = None,
+    method: MethodSpec | None = None,
     fresh: bool = False,
     config: Config = None,
     overrides: Overrides = None,

@@ -22,7 +22,7 @@ Overrides = Sequence[str] | Mapping[str, Any] | None
 
 PRESETS = Path(__file__).parent / "presets"
 # These send data somewhere or describe one machine, so a run folder has no say in them.
-NOT_INHERITED = ("wandb", "cluster", "device", "workers")
+NOT_INHERITED = ("wandb", "logger", "cluster", "device", "workers")
 # These decide a run's segments, features, classifiers and saved states.
 DEFINING = (
     *("data", "segments", "audio", "video", "train", "options", "seed"),

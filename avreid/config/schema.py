@@ -118,14 +118,20 @@ class Benchmark:
     sources: Names = Field(default=[])
     methods: Names = Field(
         default=[
-            *("base", "intra", "cross", "kld", "memory"),
-            *("prototype", "tent", "eata", "t3a", "t3a-cross", "mm-tta", "oracle"),
+            *("base", "intra", "cross", "kld", "memory", "memory:adapt=false", "prototype"),
+            *("tent", "eata", "t3a", "t3a-cross", "tda", "tda-cross", "mm-tta", "oracle"),
         ]
     )
     constant_rhos: Annotated[list[Share], Commas] = Field(default=[0.0, 0.2, 0.4, 0.6, 0.8, 1.0])
     adaptive_rhos: Names = Field(default=["paper", "slides", "agreement"])
     strangers: float = Field(default=0.3, ge=0, le=0.9)
     tuned_on: Names = Field(default=[])
+
+
+@dataclass(config=_SECTION)
+class Report:
+    baseline: str = "base"
+    posteriors: bool = False
 
 
 @dataclass(config=_SECTION)
@@ -149,6 +155,9 @@ class Wandb:
     mode: Literal["disabled", "offline", "online"] = "disabled"
     project: str = "avreid"
     entity: str | None = None
+    name: str | None = None
+    group: str | None = None
+    tags: Names = Field(default=[])
     share_names: bool = False
 
 
@@ -167,10 +176,12 @@ class Settings:
     adapt: Adapt = Field(default_factory=Adapt)
     stream: Stream = Field(default_factory=Stream)
     benchmark: Benchmark = Field(default_factory=Benchmark)
+    report: Report = Field(default_factory=Report)
     identify: Identify = Field(default_factory=Identify)
     extractor: Extractor = Field(default_factory=Extractor)
     # options.<kind>.<plugin>.<keyword>; the plugin's signature gives the types.
     options: dict[str, dict[str, dict[str, Any]]] = Field(default={})
+    logger: Literal["csv", "tensorboard"] | None = None
     wandb: Wandb = Field(default_factory=Wandb)
     models: Folder = Field(default_factory=Folder)
     cache: Folder = Field(default_factory=Folder)

@@ -1,38 +1,29 @@
 """A cell: models enrolled in one condition, tested in another, with every method asked for."""
 
-import csv
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass, replace
-from pathlib import Path
-from typing import TextIO
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
 from avreid._internal.progress import log
-from avreid._internal.storage import open_text
 from avreid.adaptation.protocols import Setup
-from avreid.config import Settings, override
+from avreid.config import Settings
 from avreid.config.schema import Stream
 from avreid.data.recording import clean_name
 from avreid.data.segments import Segment
 from avreid.errors import DataError, choices, listing
 from avreid.evaluation.labelled_stream import LabelledStream
 from avreid.evaluation.metrics import Record, Scores
-from avreid.evaluation.recorder import OUTPUTS, Recorder
-from avreid.evaluation.trial import run_trial
+from avreid.evaluation.recorder import OUTPUTS
+from avreid.evaluation.step_files import StepFiles
+from avreid.evaluation.trial import Trial, run_trial
 from avreid.features.store import FeatureStore
-from avreid.runtime.outputs import spreadsheet_text
-from avreid.runtime.registry import find, locate
+from avreid.runtime.handles import Handles
+from avreid.runtime.variants import Variant, variant_of
 
 # Records by table name.
 Tables = defaultdict[str, list[Record]]
-
-PREDICTION_COLUMNS = (
-    *("enrol", "test", "method", "stream", "order", "step", "path", "start", "person"),
-    *("audio", "video", "fused", "speaker", "first"),
-)
 
 
 @dataclass(frozen=True)
@@ -92,43 +83,22 @@ def check_tuned_on(settings: Settings, people: set[str]) -> None:
             raise DataError(f"benchmark.tuned_on names {name}. {choices(name, people)}")
 
 
-def check_methods(methods: str | Sequence[str], settings: Settings) -> list[str]:
-    """The methods, each once, after checking their names and options."""
-    methods = [methods] if isinstance(methods, str) else methods
-    if not methods:
-        raise DataError("No method is named.")
-    for method in methods:
-        find("methods", method).checked_options(settings.options_of("methods", method))
-    return list(dict.fromkeys(methods))
-
-
-def rho_variants(settings: Settings) -> dict[str, Settings]:
-    """The settings under which kld is run for Fig. 7, by label."""
-    for name in settings.benchmark.adaptive_rhos:
-        locate("rho", name)
-    constants = {
-        f"{value:g}": {"adapt.rho": "constant", "options.rho.constant.value": value}
-        for value in settings.benchmark.constant_rhos
-    }
-    changes = constants | {name: {"adapt.rho": name} for name in settings.benchmark.adaptive_rhos}
-    return {label: override(settings, change) for label, change in changes.items()}
-
-
-@contextmanager
-def predictions_file(folder: Path) -> Iterator[TextIO]:
-    with open_text(folder / "predictions.csv") as file:
-        file.write(",".join(PREDICTION_COLUMNS) + "\n")
-        yield file
-
-
 class CellRunner:
-    """Collects one cell's tables, and writes its predictions as it goes."""
+    """Collects one cell's tables, and writes its steps as it goes."""
 
     def __init__(
-        self, cell: Cell, setup: Setup, people: Sequence[str], store: FeatureStore
+        self,
+        cell: Cell,
+        setup: Setup,
+        people: Sequence[str],
+        store: FeatureStore,
+        files: StepFiles,
+        handles: Handles,
     ) -> None:
         self.tables: Tables = defaultdict(list)
-        self._cell, self._setup = cell, setup
+        self._cell, self._setup, self._files, self._handles = cell, setup, files, handles
+        self._name = f"{cell.enrol}>{'+'.join(cell.tests)}"
+        files.write_arrays({f"{self._name}/people": np.array(people)})
         stream = setup.settings.stream
         self._test_stream = LabelledStream.build(
             setup, people, cell.segments, store.load(cell.segments), stream
@@ -139,35 +109,43 @@ class CellRunner:
                 setup, people, home, store.load(home), Stream("recorded", stream.orders)
             )
 
-    def run(self, method: str, predictions: TextIO) -> None:
-        trial = run_trial(method, self._setup, self._test_stream, self._retest)
+    def run(self, method: Variant) -> None:
+        trial = self._trial(method, self._retest)
+        if (posteriors := trial.stream.posteriors) is not None:
+            names = (f"{self._name}/{method.label}/{output}" for output in OUTPUTS)
+            self._files.write_arrays(dict(zip(names, posteriors.swapaxes(1, 2), strict=True)))
         for test in self._cell.tests:
             scores = Scores(self._test_stream, trial.stream, test)
-            tag = self._tag(test, method)
+            tag = self._tag(test, method.label)
             self.tables["results"] += [tag | record for record in scores.by_order()]
             self.tables["people"] += [tag | record for record in scores.by_person()]
             self.tables["curves"] += [tag | record for record in scores.over_time()]
             self.tables["confusions"] += [tag | record for record in scores.confusions()]
-            self._write_predictions(tag, trial.stream, scores, predictions)
+            self._files.write_predictions(tag, self._test_stream, trial.stream, scores.scored)
             if self._retest and trial.retest:
                 self._add_accuracies(
                     "retest", tag, Scores(self._retest, trial.retest, self._cell.enrol)
                 )
 
-    def sweep(self, label: str, settings: Settings) -> None:
-        """Add kld's accuracies under another rho to the table `rho_sweep`."""
-        if settings == self._setup.settings and (
-            done := [row for row in self.tables["results"] if row["method"] == "kld"]
-        ):
-            keys = ("enrol", "test", "method", "stream", "rho", "order", *OUTPUTS)
-            self.tables["rho_sweep"] += [{key: row.get(key, label) for key in keys} for row in done]
+    def sweep(self, rho: str) -> None:
+        """Add kld's accuracies under this rho, a name or a constant, to the table `rho_sweep`."""
+        settings = self._setup.settings
+        # Some values make kld a method that may have been run already.
+        twin = {"0": "cross", "1": "base", settings.adapt.rho: "kld"}.get(rho, f"kld:rho={rho}")
+        done = [row for row in self.tables["results"] if row["method"] == twin]
+        if done and not any(settings.options_of("methods", name) for name in ("kld", twin)):
+            self.tables["rho_sweep"] += [
+                self._tag(row["test"], "kld") | {"rho": rho} | _accuracies(row) for row in done
+            ]
             return
-        recorder = run_trial(
-            "kld", replace(self._setup, settings=settings), self._test_stream
-        ).stream
+        recorder = self._trial(variant_of(f"kld:rho={rho}"), None).stream
         for test in self._cell.tests:
-            tag = self._tag(test, "kld") | {"rho": label}
+            tag = self._tag(test, "kld") | {"rho": rho}
             self._add_accuracies("rho_sweep", tag, Scores(self._test_stream, recorder, test))
+
+    def _trial(self, method: Variant, retest: LabelledStream | None) -> Trial:
+        name = f"step/{self._name}/{method.label}"
+        return run_trial(method, self._setup, self._test_stream, retest, self._handles, name)
 
     def _tag(self, test: str, method: str) -> Record:
         return {
@@ -178,37 +156,8 @@ class CellRunner:
         }
 
     def _add_accuracies(self, table: str, tag: Record, scores: Scores) -> None:
-        self.tables[table] += [
-            tag | {key: r[key] for key in ("order", *OUTPUTS)} for r in scores.by_order()
-        ]
+        self.tables[table] += [tag | _accuracies(record) for record in scores.by_order()]
 
-    def _write_predictions(
-        self, tag: Record, recorder: Recorder, scores: Scores, file: TextIO
-    ) -> None:
-        test_stream, writer = self._test_stream, csv.writer(file, lineterminator="\n")
-        names = np.array([*map(spreadsheet_text, test_stream.people), ""], object)
-        places = [(spreadsheet_text(str(s.recording.path)), s.start) for s in test_stream.segments]
-        start, truth, first = (
-            [*map(spreadsheet_text, tag.values())],
-            test_stream.truth,
-            test_stream.first_appearances,
-        )
-        for order, scored in enumerate(scores.scored.T):
-            steps = np.flatnonzero(scored)
-            named = names[
-                [
-                    truth[2, steps, order],
-                    *recorder.predicted[:, steps, order],
-                    truth[0, steps, order],
-                ]
-            ]
-            columns = (
-                steps.tolist(),
-                test_stream.plan.shown[steps, order].tolist(),
-                named.T.tolist(),
-                first[steps, order].tolist(),
-            )
-            writer.writerows(
-                (*start, order, step, *places[shown], *people, int(new))
-                for step, shown, people, new in zip(*columns, strict=True)
-            )
+
+def _accuracies(record: Record) -> Record:
+    return {key: record[key] for key in ("order", *OUTPUTS)}

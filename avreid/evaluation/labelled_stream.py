@@ -47,6 +47,9 @@ class LabelledStream:
         labels = np.array([numbers.get(segment.person, STRANGER) for segment in segments])
         return cls(segments, people, views, labels, conditions, plan)
 
+    def __repr__(self) -> str:
+        return "<LabelledStream of {} steps in {} orders>".format(*self.plan.shown.shape)
+
     @property
     def truth(self) -> Indices:
         """The right answer for audio, video and fused: (3, steps, orders)."""

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 from sklearn.metrics import roc_curve
 
@@ -74,7 +75,8 @@ class Scores:
                 steps = scored & (labels >= 0)
                 record[f"{name}_coverage"] = 100 * np.mean(predicted[i, scored] >= 0)
                 record[f"{name}_taught"] = accuracy(labels[steps], truth[i, steps])
-            yield record | {"segments": int(scored.sum())}
+            common = accuracy(answers.common[scored, order], truth[2, scored])
+            yield record | {"segments": int(scored.sum()), "fused_common": common}
 
     def by_person(self) -> Iterator[Record]:
         """Over all orders: each person's steps and right answers, for each output."""
@@ -95,7 +97,8 @@ class Scores:
             yield record
 
     def over_time(self) -> Iterator[Record]:
-        """Accuracy and rho in up to 20 stretches. Rho is 1 where nothing was learned."""
+        """Accuracy, rho and what the method logged, in up to 20 stretches. Rho is 1 where nothing
+        was learned."""
         right = self._answers.predicted == self._truth
         for steps in np.array_split(
             np.arange(len(self.scored)), min(_CURVE_POINTS, len(self.scored))
@@ -110,6 +113,10 @@ class Scores:
                     **{
                         f"{name}_rho": rho
                         for name, rho in zip(MODALITIES, rhos.tolist(), strict=True)
+                    },
+                    **{
+                        f"method/{name}": pd.Series(values[steps][scored]).mean()
+                        for name, values in self._answers.scalars.items()
                     },
                 }
 

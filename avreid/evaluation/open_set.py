@@ -11,7 +11,6 @@ from sklearn.metrics import roc_curve
 from torch import Tensor
 
 from avreid.adaptation.adapter import Adapter
-from avreid.adaptation.loop import run_loop
 from avreid.adaptation.open_set.gate import GatedAdapter
 from avreid.adaptation.open_set.scorer import Scorer
 from avreid.adaptation.protocols import NOBODY, Observation, Setup
@@ -20,6 +19,7 @@ from avreid.evaluation.metrics import Record
 from avreid.evaluation.trial import lockstep_groups
 from avreid.features.calibration import Calibration
 from avreid.modality import Pair
+from avreid.runtime.parallel import stop_if_cancelled
 
 FALSE_ALARMS = (1, 2, 5, 10, 20, 50)
 COSINE = "frozen cosine"
@@ -91,13 +91,10 @@ def _answers(
     """(3, steps, orders)"""
     groups = []
     for orders in lockstep_groups(test_stream):
-        steps: list[Answer] = []
-        run_loop(
-            build(setup, orders.stop - orders.start),
-            test_stream.observations(orders),
-            steps.append,
-            setup.settings.device,
-        )
+        answer, steps = build(setup, orders.stop - orders.start), []
+        for observation in test_stream.observations(orders):
+            stop_if_cancelled()
+            steps.append(answer(observation))
         groups.append([torch.stack(column).cpu().numpy() for column in zip(*steps, strict=True)])
     return np.nan_to_num(
         np.concatenate(groups, axis=2, dtype=np.float64), neginf=-1e30, posinf=1e30

@@ -1,11 +1,19 @@
-"""Reducing each step's posteriors to what the metrics need, so that they are not kept."""
+"""A test stream as Lightning data, and the callback that records a method's answers to it."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import torch
+from lightning import Callback, LightningDataModule, Trainer
+from numpy.typing import NDArray
 
 from avreid.adaptation.adapter import Step
-from avreid.adaptation.protocols import NOBODY
+from avreid.adaptation.parts import FusionPart
+from avreid.adaptation.protocols import NOBODY, Observation
 from avreid.evaluation.labelled_stream import LabelledStream
+from avreid.modality import each
 
 OUTPUTS = ("audio", "video", "fused")
 SCORE_BINS = 2048
@@ -13,32 +21,93 @@ _LOG_ODDS_RANGE = 32.0
 _VALUES_AT_ONCE = 2**20
 
 
-class Recorder:
-    """One method's answers to a stream. The first axis runs over `OUTPUTS`, or the modalities."""
+class StreamData(LightningDataModule):
+    """Some orders of a test stream, by default all. A batch is one step of each, unlabelled."""
 
-    def __init__(self, test_stream: LabelledStream) -> None:
+    def __init__(self, stream: LabelledStream, orders: slice = slice(None)) -> None:
+        super().__init__()
+        self.stream, self.orders = stream, orders
+        self.steps, self.streams = stream.plan.shown[:, orders].shape
+        self.save_hyperparameters({"steps": self.steps, "streams": self.streams})
+
+    def __len__(self) -> int:
+        return int(self.steps)
+
+    def __iter__(self) -> Iterator[Observation]:
+        return self.stream.observations(self.orders)
+
+    def test_dataloader(self) -> "StreamData":
+        return self
+
+
+class Recorder(Callback):
+    """Reduces the steps of an `AdaptationModule` on a `StreamData` to what the metrics need.
+
+    Arrays are (outputs, steps, orders); the first axis runs over `OUTPUTS`, or the modalities.
+    """
+
+    def __init__(self, test_stream: LabelledStream, keep_posteriors: bool = False) -> None:
         self._truth = test_stream.truth
         self._conditions = test_stream.conditions[test_stream.plan.shown]
         shape = self._conditions.shape
-        self.predicted = np.empty((3, *shape), np.int32)  # NOBODY where absent
-        self.ranks = np.empty((3, *shape), np.int32)  # of the right person, from 1; 0 where absent
-        self.pseudo_labels = np.empty((2, *shape), np.int32)
-        self.strengths = np.empty((2, *shape), np.float32)
+        self.predicted = np.full((3, *shape), NOBODY, np.int32)  # NOBODY where absent
+        # The answers when `adapt.fusion` takes the place of the method's own fusion.
+        self.common = np.full(shape, NOBODY, np.int32)
+        self.ranks = np.zeros((3, *shape), np.int32)  # of the right person, from 1; 0 where absent
+        self.pseudo_labels = np.full((2, *shape), NOBODY, np.int32)
+        self.strengths = np.zeros((2, *shape), np.float32)
+        self.scalars: dict[str, NDArray[np.floating]] = defaultdict(lambda: np.full(shape, np.nan))
         # Counts of log-odds by output, condition, and whether the person was the right one.
         self.scores = np.zeros((3, test_stream.conditions.max() + 1, 2, SCORE_BINS), np.int64)
+        people = len(test_stream.people)
+        self.posteriors = np.zeros((3, *shape, people), np.float32) if keep_posteriors else None
         self.begin(slice(None))
+
+    @property
+    def complete(self) -> bool:
+        """Whether the current orders have reached their last step."""
+        return self._step == len(self.common)
+
+    def accuracy(self) -> dict[str, float]:
+        """Percent right, for each output. A step that was not reached counts as wrong."""
+        right = 100 * (self.predicted == self._truth).mean((1, 2))
+        return dict(zip(OUTPUTS, right.tolist(), strict=True))
+
+    def on_test_start(self, trainer: Trainer, module: Any) -> None:
+        self.begin(getattr(trainer.test_dataloaders, "orders", slice(None)))
+        self._fusion = FusionPart(module.adapter.setup)
+        self._fusion.reset(module.adapter.streams)
+
+    def on_test_batch_end(  # type: ignore[override]
+        self, trainer: Trainer, module: Any, step: Step, observation: Observation, index: int
+    ) -> None:
+        posteriors = step.prediction.posteriors
+        common = self._fusion(observation, posteriors)
+        self._fusion.observe(observation, common, each(lambda m: observation.of(m).present))
+        self.common[index, self._orders] = _answers(common.fused).cpu().numpy()
+        for name, value in step.scalars.items():
+            self.scalars[name][index, self._orders] = value
+        if trainer.loggers:
+            answers = _answers(torch.stack([*posteriors, step.prediction.fused])).cpu().numpy()
+            right = 100 * (answers == self._truth[:, index, self._orders]).mean(1)
+            module.log_step(dict(zip(OUTPUTS, right.tolist(), strict=True)))
+        self.add(step)
+
+    def on_test_end(self, trainer: Trainer, module: Any) -> None:
+        if self._waiting:
+            self._reduce()
 
     def begin(self, orders: slice) -> None:
         """The steps that follow belong to these orders."""
         self._orders, self._step = orders, 0
         self._waiting: list[tuple[torch.Tensor, ...]] = []
 
-    def __call__(self, step: Step) -> None:
+    def add(self, step: Step) -> None:
         p, (audio, video) = step.prediction, step.pseudo_labels
         self._waiting.append(
             (p.audio, p.video, p.fused, audio.label, video.label, audio.strength, video.strength)
         )
-        last = self._step + len(self._waiting) == self.predicted.shape[1]
+        last = self._step + len(self._waiting) == len(self.common)
         if last or len(self._waiting) * (p.fused.numel() + 2000) >= _VALUES_AT_ONCE:
             self._reduce()
 
@@ -56,7 +125,9 @@ class Recorder:
         right = posteriors.gather(3, truth)
         # Ties go to the earlier person, as they do in argmax.
         ahead = (posteriors > right) | ((posteriors == right) & (people < truth))
-        self.predicted[place] = posteriors.argmax(3).masked_fill(~present, NOBODY).numpy()
+        self.predicted[place] = _answers(posteriors).numpy()
+        if self.posteriors is not None:
+            self.posteriors[place] = posteriors.numpy()
         self.ranks[place] = ((ahead.sum(3) + 1) * present).numpy()
         self.pseudo_labels[place] = torch.stack(columns[3:5]).numpy()
         self.strengths[place] = torch.stack(columns[5:]).numpy()
@@ -69,3 +140,8 @@ class Recorder:
         ) * SCORE_BINS + bins
         counts = torch.bincount(cells[present].flatten(), minlength=self.scores.size)
         self.scores += counts.view(self.scores.shape).numpy()
+
+
+def _answers(posteriors: torch.Tensor) -> torch.Tensor:
+    """(..., people) to (...)."""
+    return posteriors.argmax(-1).masked_fill(posteriors.sum(-1) <= 0, NOBODY)

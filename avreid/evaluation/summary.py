@@ -30,8 +30,10 @@ def cell_means(table: pd.DataFrame, by: Sequence[str]) -> pd.DataFrame:
     return means.sort_values("cells", ascending=False, kind="stable", ignore_index=True)
 
 
-def summarise(tables: Mapping[str, pd.DataFrame], tuned_on: Sequence[str]) -> pd.DataFrame:
-    """A row for each group of cells and method."""
+def summarise(
+    tables: Mapping[str, pd.DataFrame], tuned_on: Sequence[str], baseline: str
+) -> pd.DataFrame:
+    """A row for each group of cells and method. Gains are over the method `baseline`."""
     summary = cell_means(tables["results"], ["method"]).drop(columns=["order", "segments"])
     people = grouped(tables["people"])
     # Weighted so that sums over people reproduce the mean over cells.
@@ -44,8 +46,8 @@ def summarise(tables: Mapping[str, pd.DataFrame], tuned_on: Sequence[str]) -> pd
     for cells, method in zip(summary["cells"], summary["method"], strict=True):
         own = sums.loc[cells, method]
         extra = {"worst_person": 100 * (own["fused_right"] / own["fused_steps"]).min()}
-        if method != "base" and (cells, "base") in sums.index:
-            gains = own["fused_right"] - sums.loc[cells, "base"]["fused_right"]
+        if method != baseline and (cells, baseline) in sums.index:
+            gains = own["fused_right"] - sums.loc[cells, baseline]["fused_right"]
             low, high = _gain_interval(gains, own["fused_steps"])
             extra |= {"gain": _ratio(gains, own["fused_steps"]), "gain_low": low, "gain_high": high}
         if tuned_on and len(
@@ -59,7 +61,8 @@ def summarise(tables: Mapping[str, pd.DataFrame], tuned_on: Sequence[str]) -> pd
     if "retest" in tables:
         retest = cell_means(tables["retest"], ["method"])[["cells", "method", *OUTPUTS]]
         summary = summary.merge(retest, "left", ["cells", "method"], suffixes=("", "_retest"))
-    return summary
+    first = grouped(tables["results"]).drop_duplicates(CELL)
+    return summary.assign(segments=summary["cells"].map(first.groupby("cells")["segments"].sum()))
 
 
 def _ratio(right: np.ndarray, steps: np.ndarray, axis: int = 0) -> float:

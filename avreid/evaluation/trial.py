@@ -3,13 +3,17 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from avreid.adaptation.adapter import Adapter, Step
-from avreid.adaptation.loop import run_loop
+from avreid.adaptation.adapter import Step
+from avreid.adaptation.loop import AdaptationModule
 from avreid.adaptation.protocols import PseudoLabel, Setup
+from avreid.errors import SettingsError
 from avreid.evaluation.labelled_stream import LabelledStream
 from avreid.evaluation.oracle import Oracle
-from avreid.evaluation.recorder import Recorder
+from avreid.evaluation.recorder import Recorder, StreamData
 from avreid.modality import Pair
+from avreid.runtime.handles import NO_HANDLES, Handles
+from avreid.runtime.trainers import make_trainer, quiet_lightning
+from avreid.runtime.variants import MethodSpec
 
 # Each stream may come to hold its own weights, about 50 MB, so only so many run in lockstep.
 _STREAMS_AT_ONCE = 20
@@ -30,22 +34,39 @@ def lockstep_groups(test_stream: LabelledStream) -> Iterator[slice]:
     return (slice(start, min(start + size, orders)) for start in range(0, orders, size))
 
 
+@quiet_lightning()
 def run_trial(
-    method: str, setup: Setup, test_stream: LabelledStream, retest: LabelledStream | None = None
+    method: MethodSpec,
+    setup: Setup,
+    test_stream: LabelledStream,
+    retest: LabelledStream | None = None,
+    handles: Handles = NO_HANDLES,
+    name: str = "step",
 ) -> Trial:
-    trial = Trial(Recorder(test_stream), Recorder(retest) if retest else None)
+    """`name` starts the keys that are logged at each step."""
+    recorder = Recorder(test_stream, setup.settings.report.posteriors)
+    trial = Trial(recorder, Recorder(retest) if retest else None)
     for orders in lockstep_groups(test_stream):
-        adapter = Adapter.build(method, setup, orders.stop - orders.start)
-        if isinstance(adapter.method, Oracle):
-            adapter.method.reveal(test_stream.truth[:, :, orders])
-        trial.stream.begin(orders)
-        run_loop(
-            adapter.step, test_stream.observations(orders), trial.stream, setup.settings.device
+        data = StreamData(test_stream, orders)
+        prefix = f"{name}/from_order_{orders.start}/" if orders.start else f"{name}/"
+        module = AdaptationModule(setup, method, data.streams, prefix)
+        if isinstance(module.adapter.method, Oracle):
+            module.adapter.method.reveal(test_stream.truth[:, :, orders])
+        trainer = make_trainer(
+            setup.settings.device, handles.adding(recorder), inference_mode=False
         )
+        trainer.test(module, datamodule=data, verbose=False)
+        if not recorder.complete:
+            raise SettingsError(
+                "The Trainer stopped before the end of the stream, so there is nothing to score."
+                " For a shorter one, set stream.kind=long and stream.length."
+            )
         if retest and trial.retest:
             trial.retest.begin(orders)
             for observation in retest.observations(orders):
-                trial.retest(
-                    Step(adapter.predict(observation), Pair(*map(PseudoLabel.none, observation)))
-                )
+                nothing = Pair(*map(PseudoLabel.none, observation))
+                trial.retest.add(Step(module.adapter.predict(observation), nothing))
+        # A Trainer and its module refer to each other, so they linger until a full garbage
+        # collection. The adapted weights must not linger with them.
+        del module.adapter
     return trial

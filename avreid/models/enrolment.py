@@ -23,6 +23,9 @@ class Enrolment:
     segments: list[Segment]
     features: Pair[list[Rows]]
 
+    def __repr__(self) -> str:
+        return f"<Enrolment of {len(self.people)} people in {len(self.segments)} segments>"
+
     @cached_property
     def people(self) -> list[str]:
         """A person's place in this list is their class."""

@@ -1,12 +1,12 @@
 """Training the two classifiers with Lightning."""
 
 from collections.abc import Sequence
-from typing import Any, ClassVar
+from pathlib import Path
+from typing import Any, ClassVar, Self
 
 import torch
 import torch.nn.functional as F
-from lightning import LightningDataModule, LightningModule, Trainer
-from lightning.pytorch.loggers import Logger
+from lightning import Callback, LightningDataModule, LightningModule, Trainer
 from lightning.pytorch.utilities.types import OptimizerLRScheduler
 from torch import Tensor
 from torch.utils.data import DataLoader, TensorDataset
@@ -17,14 +17,20 @@ from avreid.errors import SettingsError
 from avreid.modality import Modality, Pair, each
 from avreid.models.classifier import Classifier
 from avreid.models.enrolment import Enrolment
-from avreid.runtime.trainers import ProgressCallback, plain_interrupts, trainer_options
+from avreid.runtime.handles import NO_HANDLES, Handles
+from avreid.runtime.outputs import csv_rows
+from avreid.runtime.parallel import without_spinning
+from avreid.runtime.trainers import ProgressCallback, make_trainer, quiet_lightning
 
 
 class EnrolmentData(LightningDataModule):
     """One modality's enrolment: `rows` (rows, dim), a row a frame, and their `labels` (rows,)."""
 
-    def __init__(self, enrolment: Enrolment, modality: Modality, batch: int, seed: int) -> None:
+    def __init__(
+        self, enrolment: Enrolment, modality: Modality, batch: int = 32, seed: int = 0
+    ) -> None:
         super().__init__()
+        self.save_hyperparameters({"modality": modality, "batch": batch, "seed": seed})
         self.rows = enrolment.rows(modality)
         self.labels = enrolment.labels.repeat_interleave(enrolment.counts(modality))
         self.people = len(enrolment.people)
@@ -41,16 +47,35 @@ class ClassifierModule(LightningModule):
 
     modality: ClassVar[Modality]
 
-    def __init__(self, data: EnrolmentData, recipe: Train) -> None:
+    def __init__(
+        self,
+        sizes: Sequence[int],
+        rate: float = 0.1,
+        decay: float = 0.9,
+        l2: float = 1e-4,
+        clip: float = 2.0,
+        classifier: Classifier | None = None,
+    ) -> None:
+        """`sizes` runs from the feature dimension to the number of people. Without a `classifier`
+        to start from, the input is not standardised."""
         super().__init__()
-        self.recipe = recipe
+        self.save_hyperparameters(
+            {"sizes": list(sizes), "rate": rate, "decay": decay, "l2": l2, "clip": clip}
+        )
+        dim, *hidden, people = sizes
+        self.classifier = classifier or Classifier.untrained(
+            torch.zeros(people, dim), torch.arange(people), hidden, people, torch.default_generator
+        )
+
+    @classmethod
+    def for_data(cls, data: EnrolmentData, recipe: Train | None = None) -> Self:
+        """Sized and standardised for `data`. `recipe` is the `train` section of the settings."""
+        recipe = recipe or Train()
         # A modality that nobody has is never consulted, so its network is a token one.
-        hidden: Sequence[int] = (
-            getattr(recipe, f"{self.modality}_layers") if len(data.rows) else [1]
-        )
-        self.classifier = Classifier.untrained(
-            data.rows, data.labels, hidden, data.people, data.generator
-        )
+        hidden = getattr(recipe, f"{cls.modality}_layers") if len(data.rows) else [1]
+        model = Classifier.untrained(data.rows, data.labels, hidden, data.people, data.generator)
+        sizes = [data.rows.shape[1], *hidden, data.people]
+        return cls(sizes, recipe.rate, recipe.decay, recipe.l2, recipe.clip, model)
 
     def forward(self, rows: Tensor) -> Tensor:
         """(batch, dim) to logits (batch, people)."""
@@ -61,26 +86,36 @@ class ClassifierModule(LightningModule):
         rows, labels = batch
         logits = self(rows)
         loss = F.cross_entropy(logits, labels)
-        if self.logger:
-            accuracy = 100 * (logits.argmax(1) == labels).float().mean()
-            metrics = {f"fit/{self.modality}_loss": loss, f"fit/{self.modality}_accuracy": accuracy}
-            self.log_dict(metrics, on_step=False, on_epoch=True, batch_size=len(rows))
+        accuracy = 100 * (logits.argmax(1) == labels).float().mean()
+        each_epoch: dict[str, Any] = {"on_step": False, "on_epoch": True, "batch_size": len(rows)}
+        for name, value in (("loss", loss), ("accuracy", accuracy)):
+            # The plain names let one callback monitor both modalities.
+            self.log(name, value, logger=False, **each_epoch)
+            if self.loggers:
+                self.log(f"fit/{self.modality}_{name}", value, **each_epoch)
         return loss
 
     def configure_optimizers(self) -> OptimizerLRScheduler:
         layers = self.classifier.linears
         groups: list[dict[str, Any]] = [
-            {"params": [layer.weight for layer in layers], "weight_decay": 2 * self.recipe.l2},
+            {"params": [layer.weight for layer in layers], "weight_decay": 2 * self.hparams["l2"]},
             {"params": [layer.bias for layer in layers]},
         ]
-        optimizer = torch.optim.SGD(groups, self.recipe.rate, fused=True)
-        return [optimizer], [torch.optim.lr_scheduler.ExponentialLR(optimizer, self.recipe.decay)]
+        optimizer = torch.optim.SGD(groups, self.hparams["rate"], fused=True)
+        return [optimizer], [
+            torch.optim.lr_scheduler.ExponentialLR(optimizer, self.hparams["decay"])
+        ]
 
     def configure_gradient_clipping(
-        self, optimizer: torch.optim.Optimizer, *_: object, **__: object
+        self,
+        optimizer: torch.optim.Optimizer,
+        gradient_clip_val: float | None = None,
+        gradient_clip_algorithm: str | None = None,
     ) -> None:
-        if self.recipe.clip:
-            torch.nn.utils.clip_grad_norm_(self.parameters(), self.recipe.clip)
+        if gradient_clip_val is not None:
+            self.clip_gradients(optimizer, gradient_clip_val, gradient_clip_algorithm)
+        elif self.hparams["clip"]:
+            torch.nn.utils.clip_grad_norm_(self.parameters(), self.hparams["clip"])
 
 
 class AudioModule(ClassifierModule):
@@ -95,25 +130,38 @@ class VideoModule(ClassifierModule):
     modality = "video"
 
 
-@plain_interrupts()
+class Curves(Callback):
+    """Collects each epoch's loss and accuracy."""
+
+    def __init__(self) -> None:
+        self._rows: list[tuple[Any, ...]] = []
+
+    def on_train_epoch_end(self, trainer: Trainer, module: LightningModule) -> None:
+        values = (f"{trainer.callback_metrics[name]:.6g}" for name in ("loss", "accuracy"))
+        self._rows.append((module.modality, trainer.current_epoch, *values))
+
+    def write(self, path: Path) -> None:
+        with csv_rows(path, ("modality", "epoch", "loss", "accuracy")) as write_row:
+            for row in self._rows:
+                write_row(row)
+
+
+@quiet_lightning()
+@without_spinning()
 def train_classifiers(
-    enrolment: Enrolment, settings: Settings, logger: Logger | None = None
+    enrolment: Enrolment, settings: Settings, handles: Handles = NO_HANDLES
 ) -> Pair[Classifier]:
     """Frozen classifiers, on the CPU."""
 
     def train(modality: Modality) -> Classifier:
         data = EnrolmentData(enrolment, modality, settings.train.batch, settings.seed)
-        module = (AudioModule if modality == "audio" else VideoModule)(data, settings.train)
+        module = Pair(AudioModule, VideoModule).of(modality).for_data(data, settings.train)
         if len(data.rows):
-            Trainer(
-                **trainer_options(settings.device),
-                max_epochs=settings.train.epochs,
-                logger=logger or False,
-                callbacks=[ProgressCallback(f"Training the {modality} model")],
-            ).fit(module, data)
+            shown = handles.adding(ProgressCallback(f"Training the {modality} model"))
+            make_trainer(settings.device, shown, max_epochs=settings.train.epochs).fit(module, data)
         module.zero_grad()
         if not all(weight.isfinite().all() for weight in module.parameters()):
             raise SettingsError(f"Training the {modality} model diverged. Lower train.rate.")
-        return module.classifier.cpu().requires_grad_(False)
+        return module.classifier.cpu().float().requires_grad_(False)
 
     return each(train)

@@ -1,6 +1,7 @@
 """A Matplotlib figure with its words, and the style that all share."""
 
 import base64
+import html
 import io
 import warnings
 from collections.abc import Iterator
@@ -48,6 +49,12 @@ class Chart:
         with chart_style():
             self.figure.savefig(content, format="svg", metadata={"Date": None})
         return f"data:image/svg+xml;base64,{base64.b64encode(content.getvalue()).decode()}"
+
+    def __repr__(self) -> str:
+        return f"<Chart {self.name}: {self.title}>"
+
+    def _repr_html_(self) -> str:
+        return f'<img src="{self.data_url()}" alt="{html.escape(self.title)}">'
 
     def save_pdf(self, folder: Path) -> None:
         with chart_style():

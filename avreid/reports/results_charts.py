@@ -1,12 +1,15 @@
 """Results as charts."""
 
 from collections.abc import Iterator, Sequence
+from itertools import cycle
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from matplotlib import colormaps
 from matplotlib.figure import Figure
 
+from avreid.config import Settings
 from avreid.evaluation.open_set import FALSE_ALARMS
 from avreid.evaluation.recorder import OUTPUTS
 from avreid.evaluation.summary import cell_means, grouped
@@ -21,28 +24,39 @@ _COLOURS = {
     "kld": "#0072b2",
     "memory": "#009e73",
 }
-_SPARE_COLOURS = ("#d55e00", "#56b4e9", "#222222", "#b8a800", "#7b4ea3", "#8c564b")
-_MOST_METHODS = 6
+_SPARE_COLOURS = (
+    *("#d55e00", "#56b4e9", "#222222", "#b8a800", "#7b4ea3", "#8c564b"),
+    *colormaps["tab20b"].colors,  # type: ignore[attr-defined]
+)
+_MOST_METHODS = 10
 _MOST_PEOPLE = 25
 _WIDTH, _LETTERS_ACROSS = 10.0, 110
 
-
-def featured(methods: Sequence[str]) -> dict[str, str]:
-    """The methods drawn, with their colours: all of them, or as many as stay readable."""
-    own = [method for method in methods if method in _COLOURS]
-    drawn = methods if len(methods) <= _MOST_METHODS else own or methods[:_MOST_METHODS]
-    spare = iter(_SPARE_COLOURS)
-    return {method: _COLOURS.get(method) or next(spare) for method in drawn}
+Colours = dict[str, Any]
 
 
-def headline_chart(summary: pd.DataFrame) -> Chart:
+def method_colours(methods: Sequence[str]) -> Colours:
+    """A colour for each label, which it keeps in every chart."""
+    spare = cycle(_SPARE_COLOURS)
+    return {method: _COLOURS.get(method) or next(spare) for method in methods}
+
+
+def featured(colours: Colours) -> Colours:
+    """The methods drawn side by side. Where they are too many, the stock rivals go first."""
+    stock = Settings().benchmark.methods
+    ranked = sorted(colours, key=lambda method: method in stock and method not in _COLOURS)
+    return {method: colours[method] for method in colours if method in ranked[:_MOST_METHODS]}
+
+
+def headline_chart(summary: pd.DataFrame, colours: Colours) -> Chart:
     groups = list(summary.groupby("cells", sort=False))
     figure, [panels] = _panels(
         1, len(groups), 0.9 + 0.28 * summary["method"].nunique(), sharey=True
     )
     for axes, (cells, rows) in zip(panels, groups, strict=True):
-        colours = [_COLOURS.get(method, "#c3cad1") for method in rows["method"]]
-        bars = axes.barh(range(len(rows)), 100 - rows["fused"], color=colours)
+        bars = axes.barh(
+            range(len(rows)), 100 - rows["fused"], color=[colours[m] for m in rows["method"]]
+        )
         axes.bar_label(bars, fmt="%.1f", padding=3)
         axes.set_yticks(range(len(rows)), rows["method"])
         axes.set(
@@ -54,7 +68,7 @@ def headline_chart(summary: pd.DataFrame) -> Chart:
     return Chart("headline", "Fused error", "Shorter is better.", figure)
 
 
-def cell_charts(results: pd.DataFrame, colours: dict[str, str]) -> Iterator[Chart]:
+def cell_charts(results: pd.DataFrame, colours: Colours) -> Iterator[Chart]:
     """The paper's Figs. 5, 6 and 8."""
     results = grouped(results)
     groups = dict(list(results.groupby("cells")))
@@ -109,7 +123,7 @@ def rho_chart(sweep: pd.DataFrame) -> Chart:
     return Chart("fig7-rho", "Constant and adaptive rho (the paper's Fig. 7)", note, figure)
 
 
-def time_charts(curves: pd.DataFrame, colours: dict[str, str]) -> Iterator[Chart]:
+def time_charts(curves: pd.DataFrame, colours: Colours) -> Iterator[Chart]:
     groups = list(cell_means(curves, ["method", "stretch"]).groupby("cells", sort=False))
     for name, title, note, columns, unit in (
         (
@@ -174,7 +188,7 @@ def confusion_chart(confusions: pd.DataFrame, methods: Sequence[str]) -> Chart:
     return Chart("confusion", f"Who is taken for whom, {cells}", note, figure)
 
 
-def open_set_chart(open_set: pd.DataFrame) -> Chart:
+def open_set_chart(open_set: pd.DataFrame, colours: Colours) -> Chart:
     groups = list(cell_means(open_set, ["method"]).groupby("cells", sort=False))
     figure, [panels] = _panels(1, len(groups), 3.0, sharey=True)
     for axes, (cells, rows) in zip(panels, groups, strict=True):
@@ -184,7 +198,7 @@ def open_set_chart(open_set: pd.DataFrame) -> Chart:
                 np.log(FALSE_ALARMS),
                 rates,
                 marker=".",
-                color=_COLOURS.get(row["method"], "#222222"),
+                color=colours.get(row["method"], "#222222"),
             )
         axes.set_xticks(np.log(FALSE_ALARMS), map(str, FALSE_ALARMS))
         axes.set(title=cells, xlabel="strangers' segments given a name (%)")
@@ -193,7 +207,7 @@ def open_set_chart(open_set: pd.DataFrame) -> Chart:
     return Chart("open-set", "Identification against false alarms", "Higher is better.", figure)
 
 
-def _bars(parts: Sequence[tuple[pd.DataFrame, str, str]], colours: dict[str, str]) -> Figure:
+def _bars(parts: Sequence[tuple[pd.DataFrame, str, str]], colours: Colours) -> Figure:
     """A panel for each (results, column, title): a group of bars a cell, a bar a method."""
     ratios = [rows["cell"].nunique() for rows, _, _ in parts]
     longest = max(int(rows["cell"].str.len().max()) for rows, _, _ in parts)
@@ -226,4 +240,5 @@ def _panels(rows: int, columns: int, height: float, **options: Any) -> tuple[Fig
 
 
 def _legend(figure: Figure, handles: Sequence[Any], methods: Any) -> None:
-    figure.legend(handles, list(methods), loc="outside upper center", ncols=len(handles))
+    columns = max(1, _LETTERS_ACROSS // (6 + max(map(len, methods))))
+    figure.legend(handles, list(methods), loc="outside upper center", ncols=columns)

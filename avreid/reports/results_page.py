@@ -15,7 +15,7 @@ from avreid.reports.chart import Chart, chart_style
 from avreid.reports.page import write_page
 from avreid.reports.table import Table
 from avreid.runtime.outputs import versions
-from avreid.runtime.registry import find
+from avreid.runtime.variants import Variant
 
 _STREAMS = {
     "shuffled": "in random order",
@@ -31,22 +31,22 @@ def write_report(
     folder: Path,
     data: Mapping[str, pd.DataFrame],
     settings: Settings,
+    methods: Sequence[Variant],
     notices: Sequence[str],
     *,
     export: bool,
 ) -> None:
     """With `export`, also figures/ as PDF and tables/ as Markdown and LaTeX."""
-    methods = list(data["results"]["method"].unique())
-    with chart_style():
-        sections = _sections(data, settings, methods)
+    sections = report_sections(data, settings)
+    usable = [method.label for method in methods if method.plugin.factory is not Oracle]
     write_page(
         folder / "report.html",
         "results.html",
         notices=notices,
-        findings=list(_findings(data["summary"])),
+        findings=list(_findings(data["summary"], usable, settings.report.baseline)),
         protocol=_protocol(data, settings),
         sections=sections.items(),
-        methods={method: _describe(method) for method in methods},
+        methods={method.label: _describe(method) for method in methods},
         settings=settings,
         settings_text=dump_settings(settings),
         versions=versions(),
@@ -64,15 +64,21 @@ def write_report(
                 (folder / "tables" / f"{item.name}.tex").write_text(item.latex(), encoding="utf-8")
 
 
-def _sections(
-    data: Mapping[str, pd.DataFrame], settings: Settings, methods: list[str]
+@chart_style()
+def report_sections(
+    data: Mapping[str, pd.DataFrame], settings: Settings
 ) -> dict[str, list[Table | Chart]]:
-    summary, results, colours = data["summary"], data["results"], charts.featured(methods)
+    summary, results = data["summary"], data["results"]
+    every_colour = charts.method_colours(list(results["method"].unique()))
+    colours = charts.featured(every_colour)
     sweep, open_set = data.get("rho_sweep"), data.get("open_set")
     # The first method is usually base, and the last ones are those of most interest.
     confused = list(dict.fromkeys([next(iter(colours)), *list(colours)[-2:]]))
     return {
-        "Comparison": [charts.headline_chart(summary), *tables.headline_tables(summary, settings)],
+        "Comparison": [
+            charts.headline_chart(summary, every_colour),
+            *tables.headline_tables(summary, settings),
+        ],
         "Cell by cell": [*charts.cell_charts(results, colours), tables.cell_table(results)],
         "How firmly to learn": (
             [] if sweep is None else [charts.rho_chart(sweep), tables.rho_table(sweep)]
@@ -86,14 +92,16 @@ def _sections(
         "Strangers": (
             []
             if open_set is None
-            else [charts.open_set_chart(open_set), tables.open_set_table(open_set, settings)]
+            else [
+                charts.open_set_chart(open_set, every_colour),
+                tables.open_set_table(open_set, settings),
+            ]
         ),
     }
 
 
-def _findings(summary: pd.DataFrame) -> Iterator[str]:
-    usable = summary[[find("methods", m).factory is not Oracle for m in summary["method"]]]
-    for cells, rows in usable.groupby("cells", sort=False):
+def _findings(summary: pd.DataFrame, usable: Sequence[str], baseline: str) -> Iterator[str]:
+    for cells, rows in summary[summary["method"].isin(usable)].groupby("cells", sort=False):
         fused = rows.set_index("method")["fused"]
         where = (
             "When the conditions changed after enrolment"
@@ -103,13 +111,13 @@ def _findings(summary: pd.DataFrame) -> Iterator[str]:
         best = list(fused.index[fused.round(1) == fused.round(1).max()])
         rank = " tied: each" if best[1:] else " did best: it" if len(fused) > 1 else ""
         against = (
-            f", against {fused['base']:.1f}% without adaptation (base)"
-            if "base" not in best and "base" in fused
+            f", against {fused[baseline]:.1f}% for {baseline}"
+            if baseline not in best and baseline in fused
             else ""
         )
         yield (
             f"{where}, {listing(best)}{rank} named the right person in {fused.max():.1f}% of"
-            f" segments{against}."
+            f" {rows['segments'].iloc[0]:,} test segments{against}."
         )
 
 
@@ -132,5 +140,5 @@ def _protocol(data: Mapping[str, pd.DataFrame], settings: Settings) -> str:
     )
 
 
-def _describe(method: str) -> str:
-    return (inspect.getdoc(find("methods", method).factory) or "").partition("\n")[0]
+def _describe(method: Variant) -> str:
+    return (inspect.getdoc(method.plugin.factory) or "").partition("\n")[0]

@@ -16,9 +16,16 @@ from avreid.reports.table import Table, number
 def headline_tables(summary: pd.DataFrame, settings: Settings) -> Iterator[Table]:
     for cells, rows in summary.groupby("cells", sort=False):
         columns = {name: rows[name].map(number) for name in OUTPUTS}
-        title, note = f"Accuracy, {cells}", "Percent of segments named rightly."
+        title = f"Accuracy, {cells}, on {rows['segments'].iloc[0]:,} segments"
+        note = "Percent of segments named rightly."
+        if (rows["fused_common"] != rows["fused"]).any():
+            columns["common fusion"] = rows["fused_common"].map(number)
+            note += (
+                " Fused uses each method's own fusion rule, and common fusion the same rule"
+                f" ({settings.adapt.fusion}) for all."
+            )
         if "gain" in rows:
-            columns["fused gain over base"] = rows["gain"].map(
+            columns[f"fused gain over {settings.report.baseline}"] = rows["gain"].map(
                 lambda g: "" if math.isnan(g) else number(g, "+")
             )
             columns["95% interval"] = [

@@ -1,5 +1,6 @@
 """A table of text, and its Markdown and LaTeX forms."""
 
+import html
 import math
 import re
 from collections.abc import Sequence
@@ -29,6 +30,14 @@ class Table:
     rows: Sequence[Sequence[str]]
     # So many columns hold labels; the rest hold numbers.
     labels: int = 1
+
+    def _repr_html_(self) -> str:
+        def line(tag: str, cells: Sequence[str]) -> str:
+            return f"<tr>{''.join(f'<{tag}>{html.escape(cell)}</{tag}>' for cell in cells)}</tr>"
+
+        rows = line("th", self.columns) + "".join(line("td", row) for row in self.rows)
+        title, note = map(html.escape, (self.title, self.note))
+        return f"<table><caption>{title}</caption>{rows}</table><p>{note}</p>"
 
     def markdown(self) -> str:
         def line(cells: Sequence[str]) -> str:

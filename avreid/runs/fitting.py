@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from avreid.config import Settings, worth_remembering
 from avreid.data.recording import NO_CONDITION, Recording
@@ -14,9 +13,7 @@ from avreid.features.probing import Faults
 from avreid.features.store import FeatureStore
 from avreid.models.enrolment import Enrolment
 from avreid.runs.run import Run
-
-if TYPE_CHECKING:
-    from lightning.pytorch.loggers import Logger
+from avreid.runtime.handles import NO_HANDLES, Handles
 
 
 def gather_enrolment(
@@ -38,7 +35,7 @@ def train_run(
     store: FeatureStore,
     recordings: Sequence[Recording] = (),
     segments: Sequence[Segment] = (),
-    logger: "Logger | None" = None,
+    handles: Handles = NO_HANDLES,
 ) -> Run:
     """A run that remembers `recordings` as its data. Nothing is written yet."""
     # Lightning takes seconds to import, and faults in the data should not wait for it.
@@ -53,7 +50,7 @@ def train_run(
         remembered=worth_remembering(asdict(settings)),
         condition=next((segment.condition for segment in enrolment.segments), NO_CONDITION),
         enrolment=enrolment,
-        trained=train_classifiers(enrolment, settings, logger),
+        trained=train_classifiers(enrolment, settings, handles),
         extractors=store.descriptions,
         cache_folders=(store.cache.root,),
         recordings=list(recordings),

@@ -25,20 +25,21 @@ from avreid.runs.record import locked, stored_record
 from avreid.runs.run import Run
 from avreid.runs.signature import same_settings, signature
 from avreid.runs.states import SavedState, read_state, state_path, write_state
+from avreid.runtime.variants import MethodSpec
 
 
 class Recogniser:
     """Names people one segment at a time. It changes no file until `save` is called."""
 
-    def __init__(self, run: Run, method: str | None = None, *, fresh: bool = False) -> None:
+    def __init__(self, run: Run, method: MethodSpec | None = None, *, fresh: bool = False) -> None:
         if not run.people:
             raise RunError(f"Nobody is enrolled in {run.folder}. `avreid enrol` adds someone.")
         self.run = run
-        self.method = method or run.settings.identify.method
         self.store = run.feature_store()
         self._setup = make_setup(run.models, run.enrolment, run.settings)
         check_open_set(self._setup, self.store.calibrations)
-        adapter = Adapter.build(self.method, self._setup, streams=1)
+        adapter = Adapter.build(method or run.settings.identify.method, self._setup, streams=1)
+        self.method = adapter.label
         self._gated = GatedAdapter(adapter, Scorer(self._setup, self.store.calibrations))
         self._signature = signature(adapter)
         self._path = state_path(run, self.method)

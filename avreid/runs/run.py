@@ -61,6 +61,9 @@ class Run:
     id: str = field(default_factory=new_token)
     revision: str = field(default_factory=new_token)
 
+    def __repr__(self) -> str:
+        return f"<Run of {len(self.people)} people in {self.folder}>"
+
     def __fspath__(self) -> str:
         """So that what `fit` returns can be passed wherever a run's folder is."""
         return str(self.folder)

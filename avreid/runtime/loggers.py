@@ -1,34 +1,62 @@
-"""Weights & Biases, through Lightning's logger. Off unless `wandb.mode` says otherwise."""
+"""Lightning's CSV, TensorBoard and Weights & Biases loggers, as the settings choose them."""
 
 import os
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import asdict
+from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
-
-import pandas as pd
 
 from avreid._internal.progress import log
 from avreid.config import Settings
 from avreid.errors import SettingsError
+from avreid.runtime.handles import Handles
 from avreid.runtime.outputs import versions
 
 if TYPE_CHECKING:
-    from lightning.pytorch.loggers import WandbLogger
+    from lightning.pytorch.loggers import Logger
+
+LOGS = "avreid_logs"
 
 
 @contextmanager
-def open_logger(settings: Settings, job: str, folder: Path) -> Iterator["WandbLogger | None"]:
-    """A logger whose files go in `folder`, or None."""
-    if settings.wandb.mode == "disabled":
-        yield None
-        return
+def open_loggers(settings: Settings, job: str, folder: Path, handles: Handles) -> Iterator[Handles]:
+    """`handles` with the loggers that the settings ask for, whose files go in `folder`."""
+    with ExitStack() as stack:
+        if settings.logger:
+            handles = handles.adding(loggers=[_local_logger(settings.logger, folder)])
+        for logger in handles.loggers:
+            logger.log_hyperparams(shareable(settings))
+            stack.callback(logger.finalize, "success")
+        if settings.wandb.mode != "disabled":
+            handles = handles.adding(loggers=[stack.enter_context(_wandb(settings, job, folder))])
+        yield handles
+
+
+def _local_logger(kind: str, folder: Path) -> "Logger":
+    from lightning.pytorch.loggers import CSVLogger, TensorBoardLogger
+
+    if kind == "csv":
+        return CSVLogger(folder, LOGS, version="")
+    # Lightning would fall back on tensorboardX, in which Trainers overwrite each other's events.
+    if not find_spec("tensorboard"):
+        raise SettingsError("logger=tensorboard needs avreid[tensorboard] installed.")
+    return TensorBoardLogger(folder, LOGS, version="", default_hp_metric=False)
+
+
+@contextmanager
+def _wandb(settings: Settings, job: str, folder: Path) -> Iterator["Logger"]:
     # W&B's service reads this when it starts, and would otherwise report its errors to Sentry.
     os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
     import wandb
     from lightning.pytorch.loggers import WandbLogger
 
+    # An open run, such as a sweep's, is joined and left open. Asking for offline uploads nothing.
+    if wandb.run and (settings.wandb.mode == "online" or wandb.run.offline):
+        wandb.run.config.update({f"avreid-{job}": shareable(settings)}, allow_val_change=True)
+        yield WandbLogger(experiment=wandb.run)
+        return
     # By default W&B records the command line, the working folder, the host, git and the console,
     # all of which hold paths and names.
     private = wandb.Settings(
@@ -54,6 +82,9 @@ def open_logger(settings: Settings, job: str, folder: Path) -> Iterator["WandbLo
             mode="offline" if settings.wandb.mode == "offline" else "online",
             project=settings.wandb.project,
             entity=settings.wandb.entity,
+            name=settings.wandb.name,
+            group=settings.wandb.group,
+            tags=settings.wandb.tags or None,
             job_type=job,
             dir=folder,
             config=shareable(settings) | {"versions": versions()},
@@ -67,6 +98,7 @@ def open_logger(settings: Settings, job: str, folder: Path) -> Iterator["WandbLo
     # The logger's own `finalize` would leave the run open.
     try:
         with run:
+            run.define_metric("*", step_metric="trainer/global_step")
             yield WandbLogger(experiment=run)
     finally:
         # Its service closes the run's logs only later, and Windows cannot rename their folder
@@ -92,8 +124,7 @@ def _numbers_only(options: Mapping[str, Any]) -> dict[str, Any]:
     for key, value in options.items():
         if isinstance(value, Mapping):
             kept[key] = _numbers_only(value)
-        elif isinstance(value, str | int | float) and pd.notna(
-            number := pd.to_numeric(value, errors="coerce")
-        ):
-            kept[key] = float(number)
+        else:
+            with suppress(TypeError, ValueError):
+                kept[key] = float(value)
     return kept

@@ -91,7 +91,7 @@ class FolderKind:
     @property
     def patterns(self) -> tuple[str, ...]:
         hidden = ".lock", ".*.partial", ".*.partial/*", ".DS_Store", "*/.DS_Store", _WRITTEN
-        return (*self.own, "settings.yaml", "versions.json", "wandb/*", *hidden)
+        return (*self.own, "settings.yaml", "versions.json", "wandb/*", "avreid_logs/*", *hidden)
 
     def _foreign_files(self, folder: Path) -> Iterator[str]:
         record = folder / _WRITTEN
@@ -141,9 +141,11 @@ def _files(folder: Path) -> Iterator[str]:
 
 
 REVISION_FILES = ("enrolment-*.safetensors", "models-*.safetensors", "adapted-*.safetensors")
-RUN_FOLDER = FolderKind("run", ("run.json", *REVISION_FILES))
+RUN_FOLDER = FolderKind("run", ("run.json", "training.csv", *REVISION_FILES))
 _TABLES = ("results", "predictions", "summary", "people", "curves", "confusions", "retest")
-RESULTS_FOLDER = FolderKind("out", ("report.html", *(f"{name}.csv" for name in _TABLES)))
+RESULTS_FOLDER = FolderKind(
+    "out", ("report.html", "posteriors.npz", *(f"{name}.csv" for name in _TABLES))
+)
 BENCHMARK_FOLDER = FolderKind("benchmark", (*RESULTS_FOLDER.own, f"{UNFINISHED}/*"), listed=True)
 TIMELINE_FOLDER = FolderKind("timeline", ("timeline.csv",), listed=True)
 DEMO_FOLDER = FolderKind(

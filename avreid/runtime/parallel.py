@@ -28,6 +28,23 @@ def stop_if_cancelled() -> None:
         raise Cancelled
 
 
+@contextmanager
+def without_spinning() -> Iterator[None]:
+    """OpenMP's threads spin while they wait for each other, and so take many times longer on a
+    busy machine. Unless they were told to sleep before torch was imported, use only one."""
+    import torch
+
+    threads = torch.get_num_threads()
+    if threads == 1 or os.environ.get("OMP_WAIT_POLICY", "").upper() == "PASSIVE":
+        yield
+        return
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)
+
+
 class Pool:
     """Workers that each compute on one thread, so results do not depend on their number."""
 

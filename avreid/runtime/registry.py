@@ -115,7 +115,7 @@ def check_names(settings: Settings, methods: Iterable[str] = ()) -> None:
         ("detectors", settings.video.detector),
         ("rho", settings.adapt.rho),
         ("fusion", settings.adapt.fusion),
-        *(("methods", method) for method in methods),
+        *(("methods", method.partition(":")[0].strip()) for method in methods),
         *((kind, name) for kind, named in settings.options.items() for name in named),
     ):
         locate(kind, name)

@@ -22,15 +22,20 @@ from avreid.features.protocols import Rows, absent
 from avreid.modality import Pair, each
 from avreid.models.enrolment import Enrolment
 from avreid.models.training import train_classifiers
+from avreid.runtime.variants import MethodSpec, variant_of
 from avreid.testing.rules import require
 
 _STEPS, _STREAMS = 16, 3
 
 
-def check_method(name: str, **options: Any) -> None:
+def check_method(name: MethodSpec, **options: Any) -> None:
     """Valid posteriors with absent modalities and with two people; `predict` changes nothing;
-    streams are independent; `may_learn`, `reset`, saving and resuming all hold."""
-    _check(name, name, {"options": {"methods": {name: options}}})
+    streams are independent; `may_learn`, `reset`, saving and resuming all hold.
+
+    `name` may be a label or a class.
+    """
+    variant = variant_of(name)
+    _check(variant.label, replace(variant, options={**variant.options, **options}), {})
 
 
 def check_rho(name: str, **options: Any) -> None:
@@ -43,13 +48,13 @@ def check_fusion(name: str, **options: Any) -> None:
     _check(name, "kld", {"adapt.fusion": name, "options": {"fusion": {name: options}}})
 
 
-def _check(name: str, method: str, changes: dict[str, Any]) -> None:
+def _check(name: str, method: MethodSpec, changes: dict[str, Any]) -> None:
     for people in (2, 5):
         setup = _setup(people)
         _check_with(name, method, replace(setup, settings=override(setup.settings, changes)))
 
 
-def _check_with(name: str, method: str, setup: Setup) -> None:
+def _check_with(name: str, method: MethodSpec, setup: Setup) -> None:
     stream = _stream(setup)
 
     def same(first: Tensor, second: Tensor, rule: str, tolerance: float = 1e-6) -> None:

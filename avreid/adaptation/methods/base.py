@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import torch
 from torch import Tensor
 
 from avreid._internal.tensors import State, join, part
@@ -20,6 +21,11 @@ class Base:
         `fixed` and `product`."""
         self.setup = setup
         self.fusion = FusionPart(setup, fusion, audio_weight)
+        self.scalars: dict[str, float] = {}
+
+    def log(self, name: str, value: Tensor | float) -> None:
+        """Report a number for this step, in curves.csv and to loggers. A tensor is averaged."""
+        self.scalars[name] = torch.as_tensor(value).detach().float().mean().item()
 
     def parts(self) -> dict[str, Any]:
         """Everything that has a `state_dict`, by name. Subclasses add theirs."""

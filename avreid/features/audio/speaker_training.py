@@ -13,7 +13,7 @@ from avreid.config import Settings
 from avreid.errors import DataError
 from avreid.features.audio.speaker_network import EMBEDDING, frame_network, log_power_spectrum
 from avreid.media.sound import Samples
-from avreid.runtime.trainers import ProgressCallback, plain_interrupts, trainer_options
+from avreid.runtime.trainers import ProgressCallback, quiet_lightning, trainer_options
 
 _CROP_FRAMES = 100
 _CROPS_PER_CLIP = 2
@@ -61,7 +61,7 @@ class SpeakerClassifier(LightningModule):
         return {"optimizer": optimizer, "lr_scheduler": {"scheduler": schedule, "interval": "step"}}
 
 
-@plain_interrupts()
+@quiet_lightning()
 def train_network(
     clips: Sequence[Samples], speakers: Sequence[int], settings: Settings
 ) -> dict[str, Tensor] | None:

@@ -11,6 +11,7 @@ from avreid.adaptation.methods.base import Base
 from avreid.adaptation.methods.paper.low_rank import AdaptedClassifier, Trace
 from avreid.adaptation.parts import RhoPart
 from avreid.adaptation.protocols import Observation, Prediction, PseudoLabel, Setup, View
+from avreid.config.schema import Share
 from avreid.modality import MODALITIES, Modality, Pair, each
 
 _OTHER = Pair("video", "audio")
@@ -18,6 +19,17 @@ _OTHER = Pair("video", "audio")
 
 class GradientMethod(Base, ABC):
     """Subclasses say who teaches, and how firmly."""
+
+    def __init__(
+        self,
+        setup: Setup,
+        fusion: str | None = None,
+        audio_weight: float | None = None,
+        rate: Share | None = None,
+    ) -> None:
+        """`rate` takes the place of `adapt.rate`."""
+        super().__init__(setup, fusion, audio_weight)
+        self._rate = setup.settings.adapt.rate if rate is None else rate
 
     @abstractmethod
     def pseudo_label(
@@ -71,9 +83,8 @@ class GradientMethod(Base, ABC):
         # Both terms of Eq. 10 are cross-entropies, so together they are one, with a mixed target.
         target = torch.lerp(view.frozen_rows, one_hot[:, None], trust[:, None, None])
         gradient = (trace.posteriors - target) * (view.weights * learned[:, None])[..., None]
-        settings = self.setup.settings
         self.models.of(modality).descend(
-            trace, gradient, settings.adapt.rate, 2 * settings.train.l2 * trust
+            trace, gradient, self._rate, 2 * self.setup.settings.train.l2 * trust
         )
 
 
@@ -109,10 +120,16 @@ class Kld(Cross):
     """Each learns the other's label, held back by its frozen original (Eq. 10)."""
 
     def __init__(
-        self, setup: Setup, fusion: str | None = None, audio_weight: float | None = None
+        self,
+        setup: Setup,
+        fusion: str | None = None,
+        audio_weight: float | None = None,
+        rate: Share | None = None,
+        rho: str | float | None = None,
     ) -> None:
-        super().__init__(setup, fusion, audio_weight)
-        self.rho = RhoPart(setup)
+        """`rho` takes the place of `adapt.rho`: a rho plugin's name, or a constant."""
+        super().__init__(setup, fusion, audio_weight, rate)
+        self.rho = RhoPart(setup, rho)
 
     def parts(self) -> dict[str, Any]:
         return super().parts() | {"rho": self.rho}

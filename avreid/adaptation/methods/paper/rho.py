@@ -46,7 +46,7 @@ class ConstantRho:
 
     def __init__(self, value: float = 0.5) -> None:
         if not 0 <= value <= 1:
-            raise SettingsError(f"options.rho.constant.value must be from 0 to 1; got {value}.")
+            raise SettingsError(f"A constant rho's value must be from 0 to 1; got {value}.")
         self._value = value
 
     def __call__(self, given: RhoInput) -> Tensor:

@@ -18,7 +18,7 @@ class T3A(Base):
     teachers: Pair[Modality] = Pair("audio", "video")
 
     def __init__(
-        self, setup: Setup, keep: int = 4, fusion: str | None = "fixed", audio_weight: float = 0.7
+        self, setup: Setup, keep: int = 20, fusion: str | None = "fixed", audio_weight: float = 0.5
     ) -> None:
         super().__init__(setup, fusion, audio_weight)
         self._keep = keep
@@ -74,6 +74,6 @@ class CrossT3A(T3A):
     teachers = Pair("video", "audio")
 
     def __init__(
-        self, setup: Setup, keep: int = 8, fusion: str | None = "product", audio_weight: float = 0.1
+        self, setup: Setup, keep: int = 20, fusion: str | None = "fixed", audio_weight: float = 0.1
     ) -> None:
         super().__init__(setup, keep, fusion, audio_weight)

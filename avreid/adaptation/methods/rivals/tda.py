@@ -30,10 +30,10 @@ class Tda(Base):
         cross: bool = False,
         features: Features = "hidden",
         keep: int = 3,
-        alpha: float = 2.0,
-        beta: float = 5.0,
-        fusion: str | None = "fixed",
-        audio_weight: float = 0.7,
+        alpha: float = 0.5,
+        beta: float = 1.0,
+        fusion: str | None = "product",
+        audio_weight: float = 0.8,
     ) -> None:
         """A cached segment adds `alpha` exp(-`beta` (1 - cosine)) to its person's logit. With
         `cross`, the other modality labels it. The keys are the classifier's last `hidden` layer,
@@ -109,11 +109,11 @@ class CrossTda(Tda):
         self,
         setup: Setup,
         features: Features = "hidden",
-        keep: int = 3,
-        alpha: float = 2.0,
-        beta: float = 5.0,
-        fusion: str | None = "fixed",
-        audio_weight: float = 0.7,
+        keep: int = 8,
+        alpha: float = 8.0,
+        beta: float = 15.0,
+        fusion: str | None = "product",
+        audio_weight: float = 0.4,
     ) -> None:
         super().__init__(setup, True, features, keep, alpha, beta, fusion, audio_weight)
 

@@ -23,6 +23,7 @@ from avreid.media.sound import Span
 from avreid.modality import MODALITIES, Modality, Pair, each
 from avreid.runtime.parallel import open_pool, stop_if_cancelled
 
+_JOB_SECONDS = 60
 _thread = threading.local()
 
 
@@ -135,7 +136,9 @@ class FeatureStore:
         video_spans = sum(
             len(spans) for source, spans in missing.items() if source.modality == "video"
         )
-        share = max(1, math.ceil(video_spans / (3 * workers)))
+        # A job starts at a key frame up to ten seconds early, so short ones waste much.
+        shortest = min(video_spans / workers, _JOB_SECONDS / self.settings.segments.seconds)
+        share = math.ceil(max(1, video_spans / (3 * workers), shortest))
         jobs = []
         for source, spans in missing.items():
             for lane in _lanes(spans):

@@ -45,7 +45,7 @@ def read_sound(
             np.zeros(round((end - start) * SAMPLE_RATE), np.float32) for start, end in spans
         )
         return
-    with closing(_blocks(path, _spoken_track(path), damage)) as blocks:
+    with closing(_blocks(path, None, damage)) as blocks:
         held: deque[tuple[int, Samples]] = deque()
         for start, end in spans:
             first, last = round(start * SAMPLE_RATE), round(end * SAMPLE_RATE)
@@ -96,10 +96,8 @@ def resample(waveform: Samples, rate: int) -> Samples:
     )
 
 
-def _spoken_track(path: Path) -> int:
+def _spoken_track(path: Path, tracks: int) -> int:
     """The default track's place in `audio_streams`, unless it is dead and another is not."""
-    with open_media(path) as container:
-        tracks = len(audio_streams(container))
     if tracks < 2 or (default := _lively_seconds(path, 0)) >= _ENOUGH_LIVELY_SECONDS / 2:
         return 0
     return int(np.argmax([2 * default, *(_lively_seconds(path, n) for n in range(1, tracks))]))
@@ -121,13 +119,14 @@ def _lively_seconds(path: Path, track: int) -> int:
 
 
 def _decoded(
-    path: Path, track: int, damage: Damage | None
+    path: Path, track: int | None, damage: Damage | None
 ) -> Iterator[tuple[float | None, av.AudioFrame]]:
     """Each frame of a track that decodes, with its time if it has one."""
     with open_media(path) as container:
         if not (streams := audio_streams(container)):
             return
-        stream, zero, lost = streams[track], origin(container), 0.0
+        stream = streams[_spoken_track(path, len(streams)) if track is None else track]
+        zero, lost = origin(container), 0.0
         packets = Packets(container, media_streams(container))
         for packet in chain((p for p in packets if p.stream_index == stream.index), [None]):
             try:
@@ -147,9 +146,9 @@ def _decoded(
 
 
 def _blocks(
-    path: Path, track: int, damage: Damage | None
+    path: Path, track: int | None, damage: Damage | None
 ) -> Generator[tuple[int, Samples], None, None]:
-    """(first sample's index, samples (channels, n)) through a whole track."""
+    """(first sample's index, samples (channels, n)) through a track; by default, the spoken one."""
     resampler: av.AudioResampler | None = None
     shape = None
     position, expected = 0, 0.0

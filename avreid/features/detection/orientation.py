@@ -21,10 +21,10 @@ _SECONDS_PER_SAMPLE, _FEWEST_SAMPLES, _MOST_SAMPLES = 10, 8, 32
 
 
 def probe_times(duration: float) -> list[float]:
-    """When to look. The first is near the start, where little has to be decoded."""
+    """When to look. The first two are near the start, where little has to be decoded."""
     count = int(np.clip(duration / _SECONDS_PER_SAMPLE, _FEWEST_SAMPLES, _MOST_SAMPLES))
-    first = min(0.2, duration / count / 2)
-    return [first + index * duration / count for index in range(count)]
+    step = duration / count
+    return [min(0.1, step / 4), min(0.4, step), *(step * np.arange(1.5, count)).tolist()]
 
 
 def find_rotation(images: Iterable[Image], confidence: Callable[[Image], float]) -> int:

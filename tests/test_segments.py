@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 
 from avreid.config.schema import Segments
 from avreid.data.recording import Recording
-from avreid.data.segments import Segment, assign_splits, cut, refuse_leaks, usable_span
+from avreid.data.segments import Segment, cut, refuse_leaks, usable_span
+from avreid.data.splits import assign_splits, release_held_back
 from avreid.errors import DataError
 from avreid.modality import Pair
 
@@ -32,6 +33,22 @@ def test_the_first_segments_enrol_and_never_overlap_the_rest(start, length, seco
     refuse_leaks(segments[:count], segments[count:])
     with pytest.raises(DataError, match="overlaps"):
         refuse_leaks(segments[:count], segments[:1])
+
+
+@pytest.mark.parametrize(
+    ("condition", "enrol", "tested"), [("away", 3, 1), ("away", "all", 4), ("all", 3, 4)]
+)
+def test_what_is_held_back_outside_the_enrolled_condition(condition, enrol, tested):
+    home, other = (
+        assign_splits(
+            (Segment(Recording(Path(c), "a", c), *span, Pair(c, c)) for span in cut(0, 20, 5)),
+            enrol,
+        )
+        for c in ("home", condition)
+    )
+    released = release_held_back(home + other, home[:3], enrol)
+    assert released[:4] == home
+    assert sum(segment.split == "test" for segment in released[4:]) == tested
 
 
 def test_codec_padding_changes_no_count():

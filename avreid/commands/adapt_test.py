@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from copy import deepcopy
-from dataclasses import replace
 
 from avreid._internal.progress import log, progress
 from avreid.adaptation.protocols import Setup
@@ -10,14 +9,14 @@ from avreid.adaptation.views import make_setup
 from avreid.config import Config, Overrides, override
 from avreid.config.schema import Data
 from avreid.data.discovery import find_recordings, select_people
-from avreid.data.recording import NO_CONDITION, Recording, clean_name
+from avreid.data.recording import Recording, clean_name
 from avreid.data.segments import (
-    Segment,
     check_conditions,
     conditions_of,
     refuse_copies,
     refuse_leaks,
 )
+from avreid.data.splits import release_held_back, warn_of_untested
 from avreid.errors import DataError, listing
 from avreid.evaluation.cell import (
     Cell,
@@ -25,7 +24,6 @@ from avreid.evaluation.cell import (
     check_tuned_on,
     make_cells,
     require_enrolled,
-    warn_of_untested,
 )
 from avreid.evaluation.labelled_stream import LabelledStream
 from avreid.evaluation.recorder import StreamData
@@ -134,7 +132,7 @@ def _cells(
     segments, faults = probe_segments(recordings, settings)
     if faults and data is None:
         log.info("If the run's data has moved, give its new place as DATA.")
-    segments = _split(fitted, segments)
+    segments = release_held_back(segments, fitted.enrolment.segments, settings.segments.enrol)
     testable = [segment for segment in segments if segment.split == "test"]
     if data is not None:
         fitted.note_shown(path for recording in recordings for path in recording.files)
@@ -183,26 +181,3 @@ def _test_conditions(
             f"The data has the test conditions {listing(testable) or '(none)'}. Choose with --test."
         )
     return [run.condition]
-
-
-def _split(run: Run, segments: list[Segment]) -> list[Segment]:
-    """As in the paper, each condition's first segments are held back. They are not where that
-    would serve no purpose: in a plain set of new clips, or when the run enrolled all it had."""
-    enrolled = {segment.contents for segment in run.enrolment.segments}
-    paths = {segment.recording.path for segment in run.enrolment.segments}
-    with_enrolment = {
-        s.condition
-        for s in segments
-        if s.recording.path in paths or (any(s.contents) and s.contents in enrolled)
-    }
-    everything = run.settings.segments.enrol == "all"
-    return [
-        (
-            replace(s, split="test")
-            if not s.recording.split
-            and s.condition not in with_enrolment
-            and (everything or s.condition == NO_CONDITION)
-            else s
-        )
-        for s in segments
-    ]

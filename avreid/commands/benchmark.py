@@ -22,6 +22,7 @@ from avreid.data.segments import (
     refuse_copies,
     refuse_leaks,
 )
+from avreid.data.splits import warn_of_untested
 from avreid.errors import DataError, RunError, SettingsError
 from avreid.evaluation.benchmark_jobs import CellJob, FitJob, fit_models, run_cell
 from avreid.evaluation.cell import (
@@ -29,7 +30,6 @@ from avreid.evaluation.cell import (
     check_tuned_on,
     make_cells,
     require_enrolled,
-    warn_of_untested,
 )
 from avreid.evaluation.open_set import stranger_draws
 from avreid.evaluation.step_files import open_step_files

@@ -13,6 +13,7 @@ from avreid.data.segments import (
     enrolment_condition,
     refuse_leaks,
 )
+from avreid.data.splits import release_held_back
 from avreid.errors import listing
 from avreid.features.probing import probe_segments
 from avreid.features.store import FeatureStore
@@ -80,11 +81,8 @@ def _describe(
 ) -> None:
     people = sorted({segment.person for segment in segments}, key=natural_order)
     log.info("Found %d people: %s.", len(people), listing(people, 20))
-    all_tested = settings.segments.enrol == "all" and not segments[0].recording.split
-    counts = Counter(
-        (s.condition, "test" if all_tested and s.condition != condition else s.split)
-        for s in segments
-    )
+    tested = release_held_back(segments, enrolment.segments, settings.segments.enrol)
+    counts = Counter((segment.condition, segment.split) for segment in tested)
     for name in conditions_of(segments):
         first = "enrol" if name == condition else "are held back"
         log.info(

@@ -1,8 +1,8 @@
-"""Cutting recordings into segments, and deciding which enrol and which test."""
+"""Cutting recordings into segments, and refusing those that repeat enrolled footage."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache
 from itertools import pairwise
 from pathlib import Path
@@ -72,19 +72,6 @@ def cut(
         edges[-1] = end
     rounded = [round(edge, 6) for edge in edges]
     return list(pairwise(rounded))
-
-
-def assign_splits(segments: Iterable[Segment], enrol: int | str) -> list[Segment]:
-    """The split column decides; without one, each person's first segments in a condition enrol."""
-    seen: Counter[tuple[str, str]] = Counter()
-    assigned = []
-    for segment in segments:
-        seen[segment.person, segment.condition] += 1
-        early = enrol == "all" or seen[segment.person, segment.condition] <= int(enrol)
-        assigned.append(
-            replace(segment, split=segment.recording.split or ("enrol" if early else "test"))
-        )
-    return assigned
 
 
 def conditions_of(items: Iterable[Recording | Segment]) -> list[str]:

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from avreid._internal.progress import log
 from avreid.adaptation.protocols import Setup
 from avreid.config import Settings
 from avreid.config.schema import Stream
@@ -63,17 +62,6 @@ def require_enrolled(cell: Cell, people: Sequence[str]) -> None:
             f"{listing(unknown)} would be tested, but not enrolled in condition {cell.enrol}. "
             "Enrol them, or choose whom to test with data.people=[...]."
         )
-
-
-def warn_of_untested(segments: Sequence[Segment], tests: Sequence[str]) -> None:
-    for condition in tests:
-        own = [s for s in segments if s.condition == condition and not s.recording.split]
-        tested = {segment.person for segment in own if segment.split == "test"}
-        if tested and (untested := sorted({segment.person for segment in own} - tested)):
-            log.warning(
-                "Not tested in condition %s, for want of more than segments.enrol segments: %s.",
-                *(condition, listing(untested)),
-            )
 
 
 def check_tuned_on(settings: Settings, people: set[str]) -> None:

@@ -8,7 +8,8 @@ from pathlib import Path
 from avreid._internal.progress import progress
 from avreid.config import Settings
 from avreid.data.recording import Recording
-from avreid.data.segments import Segment, assign_splits, cut, usable_span
+from avreid.data.segments import Segment, cut, usable_span
+from avreid.data.splits import assign_splits
 from avreid.errors import DataError, MediaError
 from avreid.features.cache import Cache
 from avreid.features.precomputed import load_features

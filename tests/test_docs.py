@@ -5,6 +5,7 @@ import shlex
 import shutil
 import sys
 from dataclasses import asdict
+from importlib import import_module
 from pathlib import Path
 
 import pytest
@@ -24,7 +25,8 @@ def blocks(page, *languages):
 
 def examples(page):
     """Blocks that work on a user's own `clips`. Those that need other data are marked as text."""
-    return [block for block in blocks(page, "sh", "python") if "avreid" in block[1]]
+    found = blocks(page, "sh", "python")
+    return [(language, code) for language, code in found if language != "sh" or "avreid" in code]
 
 
 @pytest.mark.parametrize(
@@ -37,9 +39,10 @@ def test_examples_run(page, media_data, tmp_path, monkeypatch):
     shutil.copy(media_data / "street/synthetic-1.mp4", tmp_path / "day.mp4")
     write_media(tmp_path / "my-voice.m4a", sound=voice(7, 10))
     monkeypatch.chdir(tmp_path)
+    names = {"__name__": "__main__"}
     for language, code in examples(page):
         if language == "python":
-            exec(code, {})
+            exec(code, names)
             continue
         for line in code.splitlines():
             monkeypatch.setattr(sys, "argv", shlex.split(line, comments=True))
@@ -67,3 +70,14 @@ def test_links_lead_somewhere():
     for page in PAGES:
         for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text(encoding="utf-8")):
             assert (page.parent / target).exists(), f"{page.name}: {target}"
+
+
+def test_the_walk_through_shows_the_reference_method():
+    shown = blocks(ROOT / "docs/new-method.md", "python")[0][1]
+    assert shown == (ROOT / "tools/eq10.py").read_text()
+
+
+@pytest.mark.parametrize("module", ["avreid.plugin", "avreid.lightning"])
+def test_every_public_name_is_documented(module):
+    text = (ROOT / "docs/python.md").read_text(encoding="utf-8")
+    assert [name for name in import_module(module).__all__ if f"`{name}`" not in text] == []

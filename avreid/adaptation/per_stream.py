@@ -20,7 +20,7 @@ class PerStream:
 
     @property
     def version(self) -> object:
-        return getattr(self.methods[0], "version", None)
+        return self.methods[0].version  # type: ignore[attr-defined]
 
     def reset(self, streams: int) -> None:
         self.methods = [self._make() for _ in range(streams)]

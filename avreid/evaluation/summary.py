@@ -48,7 +48,7 @@ def summarise(
         extra = {"worst_person": 100 * (own["fused_right"] / own["fused_steps"]).min()}
         if method != baseline and (cells, baseline) in sums.index:
             gains = own["fused_right"] - sums.loc[cells, baseline]["fused_right"]
-            low, high = _gain_interval(gains, own["fused_steps"])
+            low, high = gain_interval(gains, own["fused_steps"])
             extra |= {"gain": _ratio(gains, own["fused_steps"]), "gain_low": low, "gain_high": high}
         if tuned_on and len(
             rest := own.drop(index=list(map(clean_name, tuned_on)), errors="ignore")
@@ -69,7 +69,7 @@ def _ratio(right: np.ndarray, steps: np.ndarray, axis: int = 0) -> float:
     return 100 * right.sum(axis=axis) / steps.sum(axis=axis)
 
 
-def _gain_interval(gains: pd.Series, steps: pd.Series) -> tuple[float, float]:
+def gain_interval(gains: pd.Series, steps: pd.Series) -> tuple[float, float]:
     """A 95% interval from resampling people, each with their own paired difference."""
     tested = steps > 0
     if tested.sum() < 2:

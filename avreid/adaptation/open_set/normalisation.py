@@ -9,19 +9,21 @@ from torch import Tensor
 
 from avreid.features.calibration import Calibration
 
-# Impostor scores vary less about their cohort's mean than about the calibration's, which is 1.
-_COHORT_DEVIATION = 0.65
-# The cohort's mean is mostly the test embedding's own (T-norm), which follows a change of light
-# or noise. This share is the enrolled person's (Z-norm).
-_Z_NORM_SHARE = 0.25
 # People who share a microphone or a room are more alike than the calibration's. Its mean rises to
 # the enrolled people's by at most this many deviations, and by all of them if one is enrolled.
 _MOST_OFFSET = 1.2
-# The rate at which enrolment is checked against itself: a few dozen segments show no rarer one.
-_CHECKED_RATE = 0.1
-# Twins, or one person under two names, must not make everyone else unknown.
-_MOST_WIDENING = 1.4
-_MOST_PROBES = 512
+# Impostor scores vary less about their cohort's level than about the calibration's mean.
+_COHORT_DEVIATION = 0.5
+# The cohort's level is mostly the test embedding's own (T-norm), which follows a change of light
+# or noise. This share is the enrolled person's (Z-norm).
+_Z_NORM_SHARE = 0.25
+# A stranger may be more like someone than their cohort is, as a second man is among women. Allow
+# this share of the gap between the cohort's level and the right person's.
+_LOOK_ALIKE_SHARE = 0.27
+# That gap, where nobody has two segments to show it.
+_USUAL_GAP = 4.0
+# Time and memory stay linear in the number of people.
+_MOST_COMPARED = 512
 
 
 def threshold(false_alarm: float, people: int) -> float:
@@ -48,52 +50,51 @@ class ScoreNormaliser:
         # does not rise with the amount of enrolment.
         sums = embeddings.new_zeros(len(counts), embeddings.shape[1])
         self._templates = sums.index_add_(0, labels, F.normalize(embeddings)) / counts[:, None]
-
-        # Enrolment segments serve as impostors to everyone but their own person.
-        probes = _spread_over_people(labels)
-        scores = self._calibrated(embeddings[probes])
-        others = labels[probes, None] != torch.arange(len(counts), device=labels.device)
-        self._z_norm_means = (scores * others).sum(0) / others.sum(0).clamp(min=1)
-        self._offset = self._z_norm_means.mean().clamp(0, _MOST_OFFSET)
-        self._widening = self._measure_widening(scores, others)
+        self._offset = _MOST_OFFSET
+        # The part (enrolled,) of each person's cohort level that enrolment fixes.
+        self._cohort_levels: Tensor | None = None
+        if len(counts) > 1:
+            self._measure_cohort(counts)
 
     def __call__(self, embeddings: Tensor) -> Tensor:
         """(n, dim) to (n, people); -inf for a row of zeros, and for people with no enrolment."""
         scores = embeddings.new_full((len(embeddings), self._people), -torch.inf)
-        if len(self._enrolled):
-            calibrated = self._calibrated(embeddings)
-            normalised = self._against_cohort(calibrated, calibrated.sum(1), len(self._enrolled))
-            scores[:, self._enrolled] = normalised / self._widening
+        calibrated = self._calibrated(F.normalize(embeddings) @ self._templates.T)
+        scores[:, self._enrolled] = self._normalised(calibrated)
         return scores.masked_fill(~embeddings.any(1, keepdim=True), -torch.inf)
 
-    def _calibrated(self, embeddings: Tensor) -> Tensor:
-        """Standard scores (n, enrolled) by the calibration alone."""
-        cosines = F.normalize(embeddings) @ self._templates.T
+    def _calibrated(self, cosines: Tensor) -> Tensor:
+        """Standard scores by the calibration alone."""
         mean = cosines.new_tensor(self._calibration.impostor_mean)
         slope = ((1 + mean) ** (-2 / 3) + (1 - mean) ** (-2 / 3)) / 3
         return (_stretch(cosines) - _stretch(mean)) / (slope * self._calibration.impostor_deviation)
 
-    def _against_cohort(self, scores: Tensor, totals: Tensor, people: int) -> Tensor:
-        """Lower `scores` (n, enrolled) to what the cohort supports. `totals` (n,) are their sums
-        over the `people` who count as enrolled."""
-        if not (cohort := people - 1):
-            return scores - _MOST_OFFSET
-        t_norm_means = (totals[:, None] - scores) / cohort
-        means = t_norm_means.lerp(self._z_norm_means, _Z_NORM_SHARE)
-        # A small cohort's mean is itself uncertain.
-        deviation = _COHORT_DEVIATION * math.sqrt(1 + 1 / cohort)
-        return torch.minimum(scores - self._offset, (scores - means) / deviation)
+    def _normalised(self, scores: Tensor) -> Tensor:
+        """The lower of the two tests, from calibrated `scores` (n, enrolled)."""
+        if self._cohort_levels is None:
+            return scores - self._offset
+        levels = (1 - _Z_NORM_SHARE) * _level_of_others(scores) + self._cohort_levels
+        # A small cohort's level is itself uncertain.
+        deviation = _COHORT_DEVIATION * math.sqrt(1 + 1 / (len(self._enrolled) - 1))
+        return torch.minimum(scores - self._offset, (scores - levels) / deviation)
 
-    def _measure_widening(self, scores: Tensor, others: Tensor) -> float:
-        """How much wider than assumed the scores (probes, enrolled) of impostors spread, when each
-        enrolled person in turn is a stranger to the `others` (probes, enrolled)."""
-        rest = len(self._enrolled) - 1
-        if rest < 2:
-            return 1.0
-        normalised = self._against_cohort(scores, (scores * others).sum(1), rest)
-        best = normalised.masked_fill(~others, -torch.inf).amax(1)
-        widening = float(best.quantile(1 - _CHECKED_RATE)) / threshold(_CHECKED_RATE, rest)
-        return min(max(widening, 1.0), _MOST_WIDENING)
+    def _measure_cohort(self, counts: Tensor) -> None:
+        """Score the enrolled people against each other. `counts` (enrolled,) are their segments."""
+        cohort = self._templates[:_MOST_COMPARED]
+        impostors = self._calibrated(self._templates @ cohort.T)
+        others = torch.ones_like(impostors, dtype=torch.bool).fill_diagonal_(False)
+        z_norm = impostors.masked_fill(~others, -torch.inf).logsumexp(1) - others.sum(1).log()
+        likeness = max(0.0, float(impostors[others].mean()))
+
+        # The mean cosine between two of a person's segments follows from their template's length.
+        own = (counts * self._templates.square().sum(1) - 1) / (counts - 1)
+        genuine = self._calibrated(own[counts > 1])
+        gaps = genuine.mean() - z_norm if len(genuine) else torch.full_like(z_norm, _USUAL_GAP)
+        # People who are no more alike than the calibration's need no allowance. With one, anyone
+        # enrolled from a single sitting would go unnamed on other days.
+        allowance = (_LOOK_ALIKE_SHARE * gaps).clamp(0, likeness)
+        self._offset = min(likeness, _MOST_OFFSET)
+        self._cohort_levels = _Z_NORM_SHARE * z_norm + allowance
 
 
 def estimate_calibration(embeddings: Tensor, labels: Tensor) -> Calibration | None:
@@ -113,8 +114,18 @@ def _stretch(cosines: Tensor) -> Tensor:
     return (1 + cosines) ** (1 / 3) - (1 - cosines) ** (1 / 3)
 
 
+def _level_of_others(scores: Tensor) -> Tensor:
+    """For each of `scores` (n, enrolled), the log mean exponential of the rest of its row: a mean
+    that leans towards the nearest of the cohort, as adaptive score normalisation does."""
+    best, total = scores.argmax(1, keepdim=True), scores.logsumexp(1, keepdim=True)
+    rest = total + (-(scores - total).exp()).log1p()
+    # Taking the best away from the total would lose all precision.
+    without_best = scores.scatter(1, best, -torch.inf).logsumexp(1, keepdim=True)
+    return rest.scatter(1, best, without_best) - math.log(scores.shape[1] - 1)
+
+
 def _spread_over_people(labels: Tensor) -> Tensor:
     """Indices of at most a few hundred segments: everyone's first, then their second, and so on."""
     ordered, order = labels.sort(stable=True)
     ranks = torch.arange(len(labels), device=labels.device) - torch.searchsorted(ordered, ordered)
-    return order[ranks.argsort(stable=True)[:_MOST_PROBES]]
+    return order[ranks.argsort(stable=True)[:_MOST_COMPARED]]

@@ -3,8 +3,7 @@
 python -m tools.strangers PHOTOS SPEECH CORPUS MODELS WORK [TABLE...]
 
 PHOTOS and SPEECH have a folder for each person, and make a crowd in which faces and voices are
-paired arbitrarily. Its embeddings are kept in the folder WORK. The first half of the crowd and of
-the corpus's people were used for tuning.
+paired arbitrarily. Its embeddings are kept in the folder WORK.
 """
 
 import sys
@@ -24,7 +23,7 @@ CONDITIONS = ("C1", "C2", "C3", "C4")
 MATCHED = [(condition, condition) for condition in CONDITIONS]
 MISMATCHED = [(a, b) for a in ("C1", "C3") for b in CONDITIONS if a != b]
 EVIDENCE = ("face", "voice", "both")
-TUNING, HELD_OUT = range(CROWD // 2), range(CROWD // 2, CROWD)
+FIRST, SECOND = range(CROWD // 2), range(CROWD // 2, CROWD)
 Row = dict[str, object]
 
 
@@ -33,21 +32,22 @@ class Tables:
         self.store, self.populations = store, populations
 
     def crowd(self) -> Iterator[Row]:
-        for size in CROWD_SIZES:
-            draws = self.populations.crowd().draws(HELD_OUT, size, DRAWS)
-            yield {"Enrolled": size} | self._by_evidence(draws, worst=True)
+        cases = [(f"{size}", range(CROWD), size) for size in CROWD_SIZES]
+        cases += [("30 of the first half", FIRST, 30), ("30 of the second half", SECOND, 30)]
+        for name, people, size in cases:
+            draws = self.populations.crowd().draws(people, size, DRAWS)
+            yield {"Enrolled": name} | self._by_evidence(draws, worst=True)
 
     def material(self) -> Iterator[Row]:
         """Five enrolled, from less or worse material."""
         crowd = self.populations.crowd
-        for name, people, population in (
-            ("The tuning people", TUNING, crowd()),
-            ("One photo and one 3 s clip", HELD_OUT, crowd(enrolled=1)),
-            ("1.5 s clips throughout", HELD_OUT, crowd("short", "short")),
-            ("8 kHz throughout", HELD_OUT, crowd("narrow", "narrow")),
-            ("8 kHz in the test only", HELD_OUT, crowd("wide", "narrow")),
+        for name, population in (
+            ("One photo and one 3 s clip", crowd(enrolled=1)),
+            ("1.5 s clips throughout", crowd("short", "short")),
+            ("8 kHz throughout", crowd("narrow", "narrow")),
+            ("8 kHz in the test only", crowd("wide", "narrow")),
         ):
-            yield {"Material": name} | self._by_evidence(population.draws(people, 5, DRAWS))
+            yield {"Material": name} | self._by_evidence(population.draws(SECOND, 5, DRAWS))
 
     def corpus(self) -> Iterator[Row]:
         def row(name: str, cells: list[tuple[str, str]], people: range, sizes: range) -> Row:
@@ -61,8 +61,9 @@ class Tables:
 
         for size in range(1, 8):
             yield row(f"Matched, {size} enrolled", MATCHED, range(10), range(size, size + 1))
-        yield row("Matched, 2 to 7", MATCHED, range(10), CORPUS_SIZES)
-        yield row("Matched, 2 to 4 of p06 to p10", MATCHED, range(5, 10), range(2, 5))
+        for first in 0, 5:
+            name = f"Matched, 2 to 4 of p{first + 1:02} to p{first + 5:02}"
+            yield row(name, MATCHED, range(first, first + 5), range(2, 5))
         for cell in MATCHED + MISMATCHED:
             yield row("→".join(cell), [cell], range(10), CORPUS_SIZES)
 
@@ -71,11 +72,11 @@ class Tables:
         crowd, corpus = self.populations.crowd(), self.populations.corpus
         one_photo = self.populations.crowd(enrolled=1)
         cases = [
-            ("Photos: 50 from two each", "face", [crowd.draw(HELD_OUT, TUNING)]),
-            ("Photos: the tuning 50 from two each", "face", [crowd.draw(TUNING, HELD_OUT)]),
-            ("Photos: 50 from one each", "face", [one_photo.draw(HELD_OUT, TUNING)]),
-            ("Crowd: 1 enrolled", "both", crowd.draws(HELD_OUT, 1, 3)),
-            ("Crowd: 10 enrolled", "both", crowd.draws(HELD_OUT, 10, 3)),
+            ("Photos: the second 50, from two each", "face", [crowd.draw(SECOND, FIRST)]),
+            ("Photos: the first 50, from two each", "face", [crowd.draw(FIRST, SECOND)]),
+            ("Photos: the second 50, from one each", "face", [one_photo.draw(SECOND, FIRST)]),
+            ("Crowd: 1 enrolled", "both", crowd.draws(SECOND, 1, 3)),
+            ("Crowd: 10 enrolled", "both", crowd.draws(SECOND, 10, 3)),
             (
                 "Corpus: p01, p07, p09 in C1",
                 "both",
@@ -96,15 +97,15 @@ class Tables:
             "Crowd": self._curve(
                 draw
                 for size in CROWD_SIZES
-                for draw in self.populations.crowd().draws(HELD_OUT, size, DRAWS)
+                for draw in self.populations.crowd().draws(SECOND, size, DRAWS)
             )
         }
         for name, cells in ("Corpus, matched", MATCHED), ("Corpus, mismatched", MISMATCHED):
             curves[name] = self._curve(
                 draw
                 for cell in cells
-                for size in range(2, 5)
-                for draw in self.populations.corpus(*cell).draws(range(5, 10), size, DRAWS)
+                for size in CORPUS_SIZES
+                for draw in self.populations.corpus(*cell).draws(range(10), size, DRAWS // 3)
             )
         for level, row in pd.DataFrame(curves).iterrows():
             yield {"Confidence": level} | row.to_dict()

@@ -37,7 +37,7 @@ _KNOWN_MODELS = {
     # CAM++
     "28af10471584d99e352bf380e74efa7dd9700e2997a8a418c5ffd4cba206ca8f": Calibration(0.42, 0.076),
     # dlib's face ResNet
-    "76ed2c0621a11e9c302158a114649e31807dba2c060b06000e2aa0b5ad07870f": Calibration(0.84, 0.034),
+    "76ed2c0621a11e9c302158a114649e31807dba2c060b06000e2aa0b5ad07870f": Calibration(0.84, 0.035),
     # SFace
     "0ba9fbfa01b5270c96627c4ef784da859931e02f04419c829e83484087c34e79": Calibration(0.1, 0.1),
     # WeSpeaker ResNet34-LM

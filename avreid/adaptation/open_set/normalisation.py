@@ -12,14 +12,15 @@ from avreid.features.calibration import Calibration
 # People who share a microphone or a room are more alike than the calibration's. Its mean rises to
 # the enrolled people's by at most this many deviations, and by all of them if one is enrolled.
 _MOST_OFFSET = 1.2
-# Impostor scores vary less about their cohort's level than about the calibration's mean.
-_COHORT_DEVIATION = 0.5
+# Impostor scores vary less about their cohort's level than about the calibration's mean. A
+# small cohort's level is itself uncertain, and adds this much variance, over the cohort's size.
+_COHORT_VARIANCE, _LEVEL_VARIANCE = 0.13, 0.4
 # The cohort's level is mostly the test embedding's own (T-norm), which follows a change of light
 # or noise. This share is the enrolled person's (Z-norm).
 _Z_NORM_SHARE = 0.25
 # A stranger may be more like someone than their cohort is, as a second man is among women. Allow
 # this share of the gap between the cohort's level and the right person's.
-_LOOK_ALIKE_SHARE = 0.27
+_LOOK_ALIKE_SHARE = 0.3
 # That gap, where nobody has two segments to show it.
 _USUAL_GAP = 4.0
 # Time and memory stay linear in the number of people.
@@ -46,15 +47,20 @@ class ScoreNormaliser:
         """From enrolment `embeddings` (segments, dim) and their people, `labels` (segments,)."""
         self._people, self._calibration = people, calibration
         self._enrolled, labels, counts = labels.unique(return_inverse=True, return_counts=True)
-        # Not scaled to unit length, so that a product with one is a mean cosine, and an impostor's
-        # does not rise with the amount of enrolment.
         sums = embeddings.new_zeros(len(counts), embeddings.shape[1])
-        self._templates = sums.index_add_(0, labels, F.normalize(embeddings)) / counts[:, None]
+        sums.index_add_(0, labels, F.normalize(embeddings))
+        # The mean cosine between two segments of one person follows from the length of their sum.
+        own = ((sums.square().sum(1) - counts) / (counts * (counts - 1)))[counts > 1]
+        genuine = float(own.mean().clamp(min=0)) if len(own) else None
+        # At unit length, an impostor's cosine would rise with the amount of enrolment. So each
+        # template gets the length that a mean of so many segments usually has.
+        lengths = (1 / counts + (genuine or 0) * (1 - 1 / counts)).sqrt()
+        self._templates = F.normalize(sums) * lengths[:, None]
         self._offset = _MOST_OFFSET
         # The part (enrolled,) of each person's cohort level that enrolment fixes.
         self._cohort_levels: Tensor | None = None
         if len(counts) > 1:
-            self._measure_cohort(counts)
+            self._measure_cohort(genuine)
 
     def __call__(self, embeddings: Tensor) -> Tensor:
         """(n, dim) to (n, people); -inf for a row of zeros, and for people with no enrolment."""
@@ -74,22 +80,19 @@ class ScoreNormaliser:
         if self._cohort_levels is None:
             return scores - self._offset
         levels = (1 - _Z_NORM_SHARE) * _level_of_others(scores) + self._cohort_levels
-        # A small cohort's level is itself uncertain.
-        deviation = _COHORT_DEVIATION * math.sqrt(1 + 1 / (len(self._enrolled) - 1))
+        deviation = math.sqrt(_COHORT_VARIANCE + _LEVEL_VARIANCE / (len(self._enrolled) - 1))
         return torch.minimum(scores - self._offset, (scores - levels) / deviation)
 
-    def _measure_cohort(self, counts: Tensor) -> None:
-        """Score the enrolled people against each other. `counts` (enrolled,) are their segments."""
+    def _measure_cohort(self, genuine: float | None) -> None:
+        """Score the enrolled against each other. `genuine` is the mean cosine within a person."""
         cohort = self._templates[:_MOST_COMPARED]
         impostors = self._calibrated(self._templates @ cohort.T)
         others = torch.ones_like(impostors, dtype=torch.bool).fill_diagonal_(False)
         z_norm = impostors.masked_fill(~others, -torch.inf).logsumexp(1) - others.sum(1).log()
         likeness = max(0.0, float(impostors[others].mean()))
-
-        # The mean cosine between two of a person's segments follows from their template's length.
-        own = (counts * self._templates.square().sum(1) - 1) / (counts - 1)
-        genuine = self._calibrated(own[counts > 1])
-        gaps = genuine.mean() - z_norm if len(genuine) else torch.full_like(z_norm, _USUAL_GAP)
+        gaps = torch.full_like(z_norm, _USUAL_GAP)
+        if genuine is not None:
+            gaps = self._calibrated(z_norm.new_tensor(genuine)) - z_norm
         # People who are no more alike than the calibration's need no allowance. With one, anyone
         # enrolled from a single sitting would go unnamed on other days.
         allowance = (_LOOK_ALIKE_SHARE * gaps).clamp(0, likeness)

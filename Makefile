@@ -1,7 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
-# Compiling every module of every dependency takes minutes, and few of them are ever imported.
+# Compiling every module of every dependency takes minutes, so only those that are used are compiled.
 INSTALL := $(BIN)/pip install --quiet --no-compile --constraint constraints.txt
+COMPILE := $(BIN)/python tools/compile_imports.py
 
 .PHONY: demo test lint
 
@@ -23,8 +24,10 @@ $(BIN)/pip:
 .venv/.installed: pyproject.toml constraints.txt | $(BIN)/pip
 	@echo "Installing into .venv. The first time, torch makes this take a few minutes."
 	$(INSTALL) --editable .
+	$(COMPILE)
 	touch $@
 
 .venv/.installed-dev: .venv/.installed $(wildcard plugins/*/pyproject.toml)
 	$(INSTALL) --editable '.[dev]' $(addprefix --editable ,$(wildcard plugins/*))
+	$(COMPILE) pytest hypothesis
 	touch $@

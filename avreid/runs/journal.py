@@ -11,11 +11,10 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, Self
 
-import torch
-
-from avreid._internal.tensors import State
+from avreid._internal.tensors import State, join, part
 from avreid.features.protocols import Rows
-from avreid.modality import MODALITIES, Pair, each
+from avreid.modality import MODALITIES, Modality, Pair, each
+from avreid.runs.tensor_files import split_rows, stack_rows
 
 SEGMENTS_PER_KIND = 32
 
@@ -52,19 +51,18 @@ class Journal:
     def pack(self) -> tuple[list[Any], State]:
         """Plain data and tensors, for a file."""
         entries = list(self)
-        rows = {
-            f"{i}.{m}": torch.tensor(e.features.of(m))
-            for i, e in enumerate(entries)
-            for m in MODALITIES
-        }
-        return [[entry.step, entry.people] for entry in entries], rows
+        tensors = join({m: stack_rows([e.features.of(m) for e in entries]) for m in MODALITIES})
+        return [[entry.step, entry.people] for entry in entries], tensors
 
     @classmethod
-    def unpack(cls, index: list[Any], rows: State) -> Self:
-        def entry(number: int) -> Entry:
-            step, people = index[number]
-            return Entry(
-                step, tuple(people), each(lambda modality: rows[f"{number}.{modality}"].numpy())
-            )
+    def unpack(cls, index: list[Any], tensors: State) -> Self:
+        def rows(modality: Modality) -> list[Rows]:
+            if stacked := part(tensors, modality):
+                return split_rows(stacked)
+            # Format 1 had a tensor for each entry.
+            return [tensors[f"{number}.{modality}"].numpy() for number in range(len(index))]
 
-        return cls(map(entry, range(len(index))))
+        return cls(
+            Entry(step, tuple(people), Pair(audio, video))
+            for (step, people), audio, video in zip(index, *each(rows), strict=True)
+        )

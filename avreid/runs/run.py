@@ -33,6 +33,7 @@ from avreid.runs.caches import RunCaches
 from avreid.runs.feature_space import space_change
 from avreid.runs.migrations import FORMAT
 from avreid.runs.record import file_mode, read_record, reporting_damage, tidy
+from avreid.runs.tensor_files import split_rows, stack_rows
 from avreid.runtime.outputs import StrPath
 
 
@@ -107,10 +108,7 @@ class Run:
     def commit(self, folder: Path | None = None) -> None:
         """Write this revision, then remove the files of any other."""
         folder = folder or self.folder
-        rows = {
-            f"{m}.enrolment": {"rows": self.enrolment.rows(m), "counts": self.enrolment.counts(m)}
-            for m in MODALITIES
-        }
+        rows = {f"{m}.enrolment": stack_rows(self.enrolment.features.of(m)) for m in MODALITIES}
         features = to_bytes(join(rows))
         record: dict[str, Any] = {
             "format": FORMAT,
@@ -219,8 +217,5 @@ def _enrolment(entries: list[dict[str, Any]], tensors: State) -> Enrolment:
         recording, contents = Recording.from_json(entry["recording"]), Pair(*entry["contents"])
         return Segment(**entry | {"recording": recording, "contents": contents, "split": "enrol"})
 
-    def rows(modality: str) -> list[Any]:
-        stored = part(tensors, f"{modality}.enrolment")
-        return [rows.numpy() for rows in stored["rows"].split(stored["counts"].tolist())]
-
-    return Enrolment(list(map(segment, entries)), each(rows))
+    features = each(lambda modality: split_rows(part(tensors, f"{modality}.enrolment")))
+    return Enrolment(list(map(segment, entries)), features)

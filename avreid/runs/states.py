@@ -57,7 +57,7 @@ def write_state(run: Run, state: SavedState) -> str:
         "journal": index,
     }
     tensors = join({"adapted": state.tensors, "journal": rows})
-    tensors["record"] = torch.tensor(list(json.dumps(record).encode()), dtype=torch.uint8)
+    tensors["record"] = torch.frombuffer(bytearray(json.dumps(record).encode()), dtype=torch.uint8)
     content = seal(tensors)
     write_atomically(state_path(run, state.method), content, mode=file_mode(run.folder))
     return hashlib.sha256(content).hexdigest()

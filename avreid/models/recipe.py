@@ -19,6 +19,7 @@ from avreid.errors import SettingsError
 from avreid.modality import Modality
 from avreid.models.classifier import Classifier
 from avreid.models.enrolment import Enrolment
+from avreid.runtime.parallel import without_spinning
 
 
 class TrainingSet:
@@ -62,6 +63,7 @@ def frozen(model: Classifier, modality: Modality) -> Classifier:
 
 # Leaving inference mode also turns gradients on, whatever the caller had set.
 @torch.inference_mode(False)
+@without_spinning()
 def train_plainly(enrolment: Enrolment, modality: Modality, settings: Settings) -> Classifier:
     recipe, device = settings.train, settings.device
     data = TrainingSet(enrolment, modality, recipe.batch, settings.seed)

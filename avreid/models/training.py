@@ -9,37 +9,28 @@ import torch.nn.functional as F
 from lightning import Callback, LightningDataModule, LightningModule, Trainer
 from lightning.pytorch.utilities.types import OptimizerLRScheduler
 from torch import Tensor
-from torch.utils.data import DataLoader, TensorDataset
 
 from avreid.config import Settings
 from avreid.config.schema import Train
-from avreid.errors import SettingsError
 from avreid.modality import Modality, Pair, each
 from avreid.models.classifier import Classifier
 from avreid.models.enrolment import Enrolment
+from avreid.models.recipe import TrainingSet, decaying_sgd, frozen
 from avreid.runtime.handles import NO_HANDLES, Handles
 from avreid.runtime.outputs import csv_rows
 from avreid.runtime.parallel import without_spinning
 from avreid.runtime.trainers import ProgressCallback, make_trainer, quiet_lightning
 
 
-class EnrolmentData(LightningDataModule):
+class EnrolmentData(TrainingSet, LightningDataModule):
     """One modality's enrolment: `rows` (rows, dim), a row a frame, and their `labels` (rows,)."""
 
     def __init__(
         self, enrolment: Enrolment, modality: Modality, batch: int = 32, seed: int = 0
     ) -> None:
-        super().__init__()
+        LightningDataModule.__init__(self)
         self.save_hyperparameters({"modality": modality, "batch": batch, "seed": seed})
-        self.rows = enrolment.rows(modality)
-        self.labels = enrolment.labels.repeat_interleave(enrolment.counts(modality))
-        self.people = len(enrolment.people)
-        self.batch = batch
-        self.generator = torch.Generator().manual_seed(seed)
-
-    def train_dataloader(self) -> DataLoader[tuple[Tensor, ...]]:
-        dataset = TensorDataset(self.rows, self.labels)
-        return DataLoader(dataset, self.batch, shuffle=True, generator=self.generator)
+        TrainingSet.__init__(self, enrolment, modality, batch, seed)
 
 
 class ClassifierModule(LightningModule):
@@ -71,10 +62,8 @@ class ClassifierModule(LightningModule):
     def for_data(cls, data: EnrolmentData, recipe: Train | None = None) -> Self:
         """Sized and standardised for `data`. `recipe` is the `train` section of the settings."""
         recipe = recipe or Train()
-        # A modality that nobody has is never consulted, so its network is a token one.
-        hidden = getattr(recipe, f"{cls.modality}_layers") if len(data.rows) else [1]
-        model = Classifier.untrained(data.rows, data.labels, hidden, data.people, data.generator)
-        sizes = [data.rows.shape[1], *hidden, data.people]
+        model = data.untrained(recipe)
+        sizes = [len(model.centre), *(layer.out_features for layer in model.linears)]
         return cls(sizes, recipe.rate, recipe.decay, recipe.l2, recipe.clip, model)
 
     def forward(self, rows: Tensor) -> Tensor:
@@ -96,15 +85,9 @@ class ClassifierModule(LightningModule):
         return loss
 
     def configure_optimizers(self) -> OptimizerLRScheduler:
-        layers = self.classifier.linears
-        groups: list[dict[str, Any]] = [
-            {"params": [layer.weight for layer in layers], "weight_decay": 2 * self.hparams["l2"]},
-            {"params": [layer.bias for layer in layers]},
-        ]
-        optimizer = torch.optim.SGD(groups, self.hparams["rate"], fused=True)
-        return [optimizer], [
-            torch.optim.lr_scheduler.ExponentialLR(optimizer, self.hparams["decay"])
-        ]
+        given = (self.hparams[name] for name in ("rate", "decay", "l2"))
+        optimizer, schedule = decaying_sgd(self.classifier, *given)
+        return [optimizer], [schedule]
 
     def configure_gradient_clipping(
         self,
@@ -159,9 +142,6 @@ def train_classifiers(
         if len(data.rows):
             shown = handles.adding(ProgressCallback(f"Training the {modality} model"))
             make_trainer(settings.device, shown, max_epochs=settings.train.epochs).fit(module, data)
-        module.zero_grad()
-        if not all(weight.isfinite().all() for weight in module.parameters()):
-            raise SettingsError(f"Training the {modality} model diverged. Lower train.rate.")
-        return module.classifier.cpu().float().requires_grad_(False)
+        return frozen(module.classifier, modality)
 
     return each(train)

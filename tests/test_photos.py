@@ -43,10 +43,11 @@ def test_16_bit_grey_is_scaled(tmp_path):
     assert difference(tmp_path / "a.png", PICTURE[..., 1:2]) == 0
 
 
-def test_a_truncated_photo_is_named(tmp_path):
-    Image.fromarray(PICTURE).save(path := tmp_path / "a.jpg")
+@pytest.mark.parametrize("suffix", ["jpg", "png", "webp", "heic"])
+def test_a_truncated_photo_is_named(tmp_path, suffix):
+    Image.fromarray(PICTURE).save(path := tmp_path / f"a.{suffix}")
     path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
-    with pytest.raises(MediaError, match=r"a\.jpg.*cut short"):
+    with pytest.raises(MediaError, match=f"a.{suffix}.*cut short"):
         difference(path)
 
 

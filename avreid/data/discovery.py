@@ -128,7 +128,8 @@ def _recording_order(path: Path) -> list[tuple[int, str]]:
 
 def _media_in(folder: Path) -> list[Path]:
     """The recordings and photos at any depth, in natural order, with GoPro chapters together."""
-    found, skipped = [], []
+    found: list[Path] = []
+    skipped: list[Path] = []
     for path in _walk(folder):
         if (suffix := path.suffix.lower()) in MEDIA_SUFFIXES:
             found.append(path)

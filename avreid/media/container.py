@@ -139,7 +139,7 @@ def measure_duration(path: Path, damage: Damage | None = None) -> float:
 
 def _lacks_mp4_index(path: Path) -> bool:
     """An MP4 file is a row of boxes, each led by its size and name. The index is called moov."""
-    names = []
+    names: list[bytes] = []
     with path.open("rb") as file:
         while len(names) < 16 and len(header := file.read(16)) == 16:
             names.append(header[4:8])

@@ -173,3 +173,12 @@ def test_either_build_of_onnx_runtime_is_recorded(monkeypatch):
 def test_a_network_that_stays_on_the_cpu_says_so(caplog):
     OnnxNetwork(DATA / "tiny-networks/voice.onnx", "mps")(np.zeros((1, 5, 80), np.float32))
     assert "the ONNX networks run on the CPU" in caplog.text
+
+
+def test_forget_reaches_the_cache_of_an_adapt_test(project, tmp_path):
+    words = [f"cache.dir={tmp_path / 'scratch'}"]
+    avreid.adapt_test(project / "run", None, tmp_path / "out", methods="base", overrides=words)
+    held = tmp_path / "scratch/media" / file_digest(project / "data/0-0-audio.npz")
+    assert held.exists()
+    avreid.forget(project / "run", "a")
+    assert not held.exists()

@@ -140,9 +140,10 @@ class Recogniser:
         if then["method version"] != now["method version"]:
             upgrade = getattr(adapter.method, "upgrade_state", None)
             with adapter.plugin.blamed():
-                tensors = upgrade(tensors, then["method version"]) if upgrade else None
-            if tensors is None:
+                upgraded = upgrade(tensors, then["method version"]) if upgrade else None
+            if upgraded is None:
                 return False
+            tensors = upgraded
         if isinstance(saved.signature, str):
             # Format 1 left out `video.average`, so try the tensors on a segment with many rows.
             adapter.load_state_dict(tensors)

@@ -99,6 +99,7 @@ class Run:
                 "Features are now extracted a little differently than when this run was made. It"
                 " still works; `avreid refit` would bring its enrolment up to date."
             )
+        self.caches.note_shown(())
         return store
 
     def note_shown(self, paths: Iterable[Path]) -> None:
@@ -214,8 +215,9 @@ def _entry(segment: Segment) -> dict[str, Any]:
 
 def _enrolment(entries: list[dict[str, Any]], tensors: State) -> Enrolment:
     def segment(entry: dict[str, Any]) -> Segment:
-        recording, contents = Recording.from_json(entry["recording"]), Pair(*entry["contents"])
-        return Segment(**entry | {"recording": recording, "contents": contents, "split": "enrol"})
+        entry["recording"] = Recording.from_json(entry["recording"])
+        entry["contents"], entry["split"] = Pair(*entry["contents"]), "enrol"
+        return Segment(**entry)
 
     features = each(lambda modality: split_rows(part(tensors, f"{modality}.enrolment")))
     return Enrolment(list(map(segment, entries)), features)

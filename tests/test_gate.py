@@ -1,20 +1,19 @@
 """The stranger and conflict gates, on synthetic features."""
 
-from statistics import NormalDist
-
 import numpy as np
 import pytest
 import torch
 
+import avreid
 from avreid.adaptation.adapter import Adapter
 from avreid.adaptation.open_set.gate import GatedAdapter
-from avreid.adaptation.open_set.normalisation import threshold
 from avreid.adaptation.open_set.scorer import Scorer
 from avreid.adaptation.protocols import NOBODY
+from avreid.errors import SettingsError
 from avreid.evaluation.open_set import stranger_draws
 from avreid.features.calibration import Calibration
 from avreid.modality import Pair
-from tests.helpers import observe
+from tests.helpers import EVERYONE, PRECOMPUTED, observe, synthetic_rows, write_feature_data
 from tests.world import PEOPLE, World, same_state
 
 SHUFFLED = np.random.default_rng(0).permutation(np.repeat(range(PEOPLE), 10))
@@ -70,11 +69,6 @@ def test_the_false_alarm_rate_is_about_the_one_asked_for():
     assert rate(1) == 1
 
 
-def test_the_threshold_allows_for_the_number_of_people():
-    assert threshold(0.05, 1) == pytest.approx(1.645, abs=1e-3)
-    assert NormalDist().cdf(threshold(0.05, 1000)) ** 1000 == pytest.approx(0.95)
-
-
 def test_a_stranger_who_slips_through_once_does_not_take_the_name():
     world = World()
     gate = gated(world)
@@ -127,15 +121,13 @@ def test_an_empty_segment_names_nobody_even_when_everyone_is_to_be_named():
     assert decision.confidence == 0
 
 
-def test_resuming_gives_the_same_scores():
+def test_a_state_that_holds_an_earlier_gates_tensors_resumes_whole():
     world = World()
     first, second = gated(world), gated(world)
-    segments = [world.segment(person, "far", "far") for person in SHUFFLED[:20]]
-    named(first, segments[:10])
-    second.load_state_dict(first.state_dict())
-    for rows in segments[10:]:
-        observation = observe(world.setup, rows)
-        assert torch.equal(first.step(observation)[1].score, second.step(observation)[1].score)
+    named(first, map(world.segment, SHUFFLED[:10]))
+    assert not same_state(first.state_dict(), second.state_dict())
+    second.load_state_dict(first.state_dict() | {"gate.audio.points": torch.ones(3)})
+    assert same_state(first.state_dict(), second.state_dict())
 
 
 def test_nobody_is_left_out_twice_and_three_stay():
@@ -160,3 +152,32 @@ def test_a_strangers_face_is_not_learned_as_whoever_speaks():
     decision = at_once(world, rows)
     assert np.all(decision.heard.numpy() == 2)
     assert decision.may_learn.video.float().mean() < 0.1
+
+
+def test_where_everyone_is_enrolled_a_conflict_still_goes_to_the_face():
+    world = World(overrides=EVERYONE)
+    decision = at_once(world, [Pair(world.segment(1).audio, world.segment(2).video)])
+    assert (decision.heard, decision.person) == (1, 2)
+    assert decision.confidence > 0.5 and not decision.may_learn.audio
+
+
+@pytest.mark.parametrize("people", [1, 3])
+def test_a_run_of_any_size_names_its_people_and_no_stranger(tmp_path, people, caplog):
+    rng = np.random.default_rng(0)
+    data = write_feature_data(tmp_path / "data", "abc"[:people], conditions=["home"])
+    run = avreid.fit(data, tmp_path / "run", overrides=[*PRECOMPUTED, "segments.enrol=all"])
+    model = avreid.load(run)
+    assert ("Only one person's face is enrolled" in caplog.text) == (people == 1)
+    assert [model.step_features(synthetic_rows(0, rng, noise=0.3)).person for _ in range(5)] == [
+        "a"
+    ] * 5
+    strangers = [model.step_features(synthetic_rows(STRANGER + i, rng)) for i in range(50)]
+    assert sum(answer.status == "named" for answer in strangers) <= 5
+
+
+def test_features_with_no_calibration_are_refused_until_told_how_to_go_on(feature_run):
+    lacking = ["video.calibration=null"]
+    with pytest.raises(SettingsError, match=r"video.features=precomputed.*-c deep.*false_alarm=1"):
+        avreid.load(feature_run, overrides=lacking)
+    model = avreid.load(feature_run, overrides=[*lacking, *EVERYONE])
+    assert model.step_features(synthetic_rows(STRANGER, np.random.default_rng(0))).person

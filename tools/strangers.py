@@ -39,7 +39,7 @@ class Tables:
             yield {"Enrolled": name} | self._by_evidence(draws, worst=True)
 
     def material(self) -> Iterator[Row]:
-        """Five enrolled, from less or worse material."""
+        """The crowd, from less or worse material."""
         crowd = self.populations.crowd
         for name, population in (
             ("One photo and one 3 s clip", crowd(enrolled=1)),
@@ -47,7 +47,9 @@ class Tables:
             ("8 kHz throughout", crowd("narrow", "narrow")),
             ("8 kHz in the test only", crowd("wide", "narrow")),
         ):
-            yield {"Material": name} | self._by_evidence(population.draws(SECOND, 5, DRAWS))
+            for size in 5, 30:
+                draws = population.draws(range(CROWD), size, DRAWS)
+                yield {"Material": f"{name}, {size} enrolled"} | self._by_evidence(draws)
 
     def corpus(self) -> Iterator[Row]:
         def row(name: str, cells: list[tuple[str, str]], people: range, sizes: range) -> Row:

@@ -37,8 +37,9 @@ class GatedAdapter:
 
     def __init__(self, adapter: Adapter, scorer: Scorer) -> None:
         self.adapter, self.scorer = adapter, scorer
+        self._closed_set = adapter.setup.settings.identify.false_alarm == 1
         self._confident, self._support = scorer.threshold, _SUPPORT
-        if adapter.setup.settings.identify.false_alarm == 1:
+        if self._closed_set:
             self._confident = threshold(_CONFLICT_FALSE_ALARM, adapter.setup.people)
             self._support = -torch.inf
 
@@ -66,15 +67,18 @@ class GatedAdapter:
         conflict = self._conflict(scores)
         # In a conflict, the segment goes to the person in view.
         joint = torch.where(conflict[:, None], scores.video, self.scorer.combine(*scores))
-        person = self._name(joint, prediction.fused)
+        posterior = torch.where(conflict[:, None], prediction.video, prediction.fused)
+        person = self._name(joint, posterior)
         candidate = torch.where(person == NOBODY, joint.argmax(1), person)
         score = _of(joint, candidate)
         learns = (person != NOBODY) & ~conflict & self._supported(observation, scores, candidate)
+        # With no stranger to allow for, the method knows best, and needs no calibration.
+        probabilities = posterior if self._closed_set else self.scorer.probabilities(joint)
         return Decision(
             candidate=candidate.masked_fill(score == -torch.inf, NOBODY),
             score=score,
             person=person,
-            confidence=_of(self.scorer.probabilities(joint), candidate),
+            confidence=_of(probabilities, candidate),
             heard=self._name(scores.audio, prediction.audio),
             seen=self._name(scores.video, prediction.video),
             conflict=conflict,

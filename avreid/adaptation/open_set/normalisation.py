@@ -14,7 +14,7 @@ from avreid.features.calibration import Calibration
 _MOST_OFFSET = 1.2
 # Impostor scores vary less about their cohort's level than about the calibration's mean. A
 # small cohort's level is itself uncertain, and adds this much variance, over the cohort's size.
-_COHORT_VARIANCE, _LEVEL_VARIANCE = 0.13, 0.4
+_COHORT_VARIANCE, _LEVEL_VARIANCE = 0.13, 0.45
 # The cohort's level is mostly the test embedding's own (T-norm), which follows a change of light
 # or noise. This share is the enrolled person's (Z-norm).
 _Z_NORM_SHARE = 0.25

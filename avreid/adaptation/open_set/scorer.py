@@ -21,7 +21,7 @@ _CORRELATION = 0.15
 # One modality may name a person against the other if it passes by this much more.
 _ALONE_MARGIN = 0.8
 # A score's log likelihood ratio, of the right person against an impostor, is a line.
-_SLOPE, _EVEN_SCORE = 2.5, 1.25
+_SLOPE, _EVEN_SCORE = 2.0, 1.25
 # For features with no calibration whose enrolment shows none either, as with one person.
 _UNINFORMED = Calibration(0.0, 0.3)
 

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from avreid.commands.adapt_test import adapt_test
     from avreid.commands.benchmark import benchmark
     from avreid.commands.demo import demo
+    from avreid.commands.diarize import diarize
     from avreid.commands.enrol import enrol
     from avreid.commands.extract import extract
     from avreid.commands.fit import fit
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
     from avreid.commands.plugins import plugins
     from avreid.commands.refit import refit
     from avreid.commands.reset import reset
+    from avreid.commands.score import score
     from avreid.commands.train_extractor import train_extractor
 
 __all__ = [
@@ -33,6 +35,7 @@ __all__ = [
     "adapt_test",
     "benchmark",
     "demo",
+    "diarize",
     "enrol",
     "extract",
     "fit",
@@ -42,6 +45,7 @@ __all__ = [
     "plugins",
     "refit",
     "reset",
+    "score",
     "train_extractor",
 ]
 

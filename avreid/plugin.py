@@ -17,6 +17,7 @@ from avreid.adaptation.protocols import (
     View,
 )
 from avreid.adaptation.protocols import PseudoLabel as Lesson
+from avreid.conversation.protocols import FaceClip, Linker, Segmenter, Tracker, Turn
 from avreid.errors import ModelError, SettingsError
 from avreid.features.calibration import Calibration
 from avreid.features.protocols import (
@@ -44,11 +45,13 @@ __all__ = [
     "Calibration",
     "Detection",
     "Detector",
+    "FaceClip",
     "Frame",
     "Fusion",
     "HubFile",
     "Image",
     "Lesson",
+    "Linker",
     "LossMethod",
     "Method",
     "Modality",
@@ -62,11 +65,14 @@ __all__ = [
     "RhoInput",
     "Rows",
     "Samples",
+    "Segmenter",
     "SettingsError",
     "Setup",
     "Sighting",
     "State",
     "Stateful",
+    "Tracker",
+    "Turn",
     "VideoExtractor",
     "View",
     "absent",

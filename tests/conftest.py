@@ -7,8 +7,9 @@ import pytest
 import torch
 
 import avreid
-from avreid.data.synthetic import write_synthetic_data
-from tests.helpers import EVERYONE, PRECOMPUTED, SMALL, write_feature_data
+from avreid.data.synthetic import Figure, write_synthetic_data
+from avreid.data.synthetic_conversation import write_conversation
+from tests.helpers import EVERYONE, PRECOMPUTED, SCRIPT, SMALL, write_feature_data
 
 hypothesis.settings.register_profile(
     "quick", max_examples=40, derandomize=True, deadline=None, database=None
@@ -71,3 +72,11 @@ def _media_run(media_data, tmp_path_factory):
 def media_run(_media_run, tmp_path):
     """A private copy of a run that knows the first three synthetic people."""
     return Path(shutil.copytree(_media_run, tmp_path / "run"))
+
+
+@pytest.fixture(scope="session")
+def talk(tmp_path_factory):
+    """A synthetic conversation that follows SCRIPT: two people in view, and one who is not."""
+    path = tmp_path_factory.mktemp("talk") / "a talk.mp4"
+    write_conversation(path, [Figure.draw(person) for person in range(3)], 2, SCRIPT, 20)
+    return path

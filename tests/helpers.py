@@ -19,6 +19,10 @@ from avreid.models.training import train_classifiers
 
 SMALL = ["train.audio_layers=[24,12]", "train.video_layers=[24,16,12]", "stream.orders=3"]
 EVERYONE = ["identify.false_alarm=1"]
+# With these, the paper's features tell the synthetic people from strangers.
+CALIBRATED = ["audio.calibration=[0.45,0.1]", "video.calibration=[0.45,0.14]"]
+# The `talk` fixture's turns: (start, end, speaker).
+SCRIPT = [(0.5 + 3.25 * turn, 3 + 3.25 * turn, turn % 3) for turn in range(6)]
 # Cosines between random directions, of 16 and 10 dimensions as in `synthetic_rows`.
 CALIBRATED = ["audio.calibration=[0,0.2]", "video.calibration=[0,0.25]"]
 PRECOMPUTED = ["audio.features=precomputed", "video.features=precomputed", *SMALL, *CALIBRATED]
@@ -86,8 +90,8 @@ def read_csv(path):
         return list(csv.DictReader(file))
 
 
-def voice(person=0, seconds=3.0, seed=0):
-    return Figure.draw(person).voice(seconds, CONDITIONS["studio"], np.random.default_rng(seed))
+def voice(person=0, seconds=3.0, seed=0, condition="studio"):
+    return Figure.draw(person).voice(seconds, CONDITIONS[condition], np.random.default_rng(seed))
 
 
 def pictures(person=0, seconds=3.0, seed=0):

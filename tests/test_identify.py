@@ -1,167 +1,143 @@
-"""Unlabelled footage: timelines, live use and saved states."""
+"""`identify` and `diarize` on synthetic recordings, and the files that they write."""
 
 import shutil
 from pathlib import Path
 
 import av
 import numpy as np
+import pandas as pd
 import pytest
-import torch
-from hypothesis import given, settings
-from hypothesis import strategies as st
-from scipy.signal import resample_poly
 
 import avreid
-from avreid.errors import DataError, MediaError, RunError
-from avreid.modality import Pair
-from avreid.reports.timeline_files import totals_table
-from avreid.reports.turns import Timeline, unique_keys
-from avreid.runs.answer import Answer
-from avreid.runs.states import read_state
-from tests.helpers import EVERYONE, pictures, read_csv, synthetic_rows, voice, write_media
-
-
-def answer_of(person, seen, heard, in_view=True):
-    return Answer("named", person, 1, seen, heard, Pair({}, {person: 1} if in_view else {}), ())
+from avreid.conversation.stages import Stages
+from avreid.errors import MediaError, RunError, SettingsError
+from avreid.reports.exports import lanes, rttm, unique_keys, webvtt
+from tests.helpers import CALIBRATED, EVERYONE, SCRIPT, pictures, read_csv, voice, write_media
 
 
 def contents(folder):
     return {path.name: path.read_bytes() for path in folder.iterdir() if path.name != ".lock"}
 
 
-def test_a_timeline_covers_the_file_and_says_why_nothing_was_learned(media_run, tmp_path):
-    blank = [np.full((240, 320, 3), 150, np.uint8)] * 37
-    images = pictures(0, 5, seed=1) + pictures(1, 5, seed=2) + blank
-    sound = np.concatenate([voice(0, 5, seed=1), voice(1, 5, seed=2), np.zeros(118_400)])
-    day = write_media(tmp_path / "a day.mp4", images, sound=sound, fps=5)
+def speakers(found, column="person"):
+    """Who speaks longest in each of the script's turns."""
+    rows = found.timeline[found.timeline["speaking"] == 1]
+    shares = (rows["end"].clip(upper=end) - rows["start"].clip(start) for start, end, _ in SCRIPT)
+    return [share.clip(0).groupby(rows[column]).sum().idxmax() for share in shares]
+
+
+def test_everyone_in_view_and_who_speaks_when(media_run, talk, tmp_path):
     before = contents(media_run)
-    avreid.identify(media_run, day, tmp_path / "out", overrides=EVERYONE)
-    rows, audit = (read_csv(tmp_path / "out" / name) for name in ("timeline.csv", "audit.csv"))
-    assert list(rows[0])[:5] == ["path", "start", "end", "person", "confidence"]
-    assert [(float(r["start"]), r["person"], r["status"]) for r in rows] == [
-        (0, "synthetic-1", "named"),
-        (5, "synthetic-2", "named"),
-        (10, "", "nobody"),
-        (15, "", "nobody"),
-    ]
-    assert float(rows[-1]["end"]) == pytest.approx(17.4, abs=0.1)
-    assert (audit[1]["video_top1"], audit[1]["video_teacher"]) == ("synthetic-2", "audio")
-    assert (audit[2]["audio_why_not"], audit[2]["video_why_not"]) == ("no speech", "nobody in view")
-    assert (
-        (tmp_path / "out/timeline.rttm")
-        .read_text()
-        .startswith("SPEAKER a%20day 1 0.000 5.000 <NA> <NA> synthetic-1 ")
+    found = avreid.identify(media_run, talk, tmp_path / "out", overrides=EVERYONE)
+    assert speakers(found) == [f"synthetic-{speaker + 1}" for *_, speaker in SCRIPT]
+    seen = found.people.set_index("person")["seconds_seen"]
+    assert seen.to_dict() == pytest.approx(
+        {"synthetic-1": 20, "synthetic-2": 20, "synthetic-3": 0}, abs=0.7
     )
-    with av.open(str(tmp_path / "out/subtitles/a day.vtt")) as subtitles:
-        assert {float(p.pts * p.time_base) for p in subtitles.demux() if p.size} == {0, 5}
+    assert repr(found).startswith("Identified(1 recordings, 3 named, 0 strangers")
+    assert list(read_csv(found.folder / "timeline.csv")[0]) == [
+        *("path", "start", "end", "person", "confidence", "status", "seen", "heard"),
+        *("stranger", "visible", "speaking"),
+    ]
+
+    faces = pd.read_csv(found.folder / "faces.csv")
+    assert ",".join(faces) == "path,time,track,person,stranger,x,y,width,height,speaking"
+    middles = (faces["x"] + faces["width"] / 2).groupby(faces["person"]).mean()
+    assert middles.to_list() == pytest.approx([80, 240], abs=8)
+    assert set(faces[faces["time"].between(1, 2) & (faces["speaking"] == 1)]["person"]) == {
+        "synthetic-1"
+    }
+
+    turns = [line.split() for line in (found.folder / "timeline.rttm").read_text().splitlines()]
+    assert {turn[1] for turn in turns} == {"a%20talk"}
+    assert sum(float(turn[4]) for turn in turns) < 1.1 * sum(b - a for a, b, _ in SCRIPT)
+    with av.open(str(found.folder / "subtitles/a talk.vtt")) as subtitles:
+        assert sum(packet.size > 0 for packet in subtitles.demux()) >= len(SCRIPT)
+
+    # The third speaker is never seen, so nothing is learned from their turns.
+    audit = read_csv(found.folder / "audit.csv")
+    assert {row["audio_taught"] for row in audit} - {""} == {"synthetic-1", "synthetic-2"}
     assert contents(media_run) == before
 
 
-def test_sound_alone_pictures_alone_and_an_unreadable_file(media_run, tmp_path):
-    files = [
-        write_media(tmp_path / "call.m4a", sound=voice(2, 5)),
-        tmp_path / "broken.mp4",
-        write_media(tmp_path / "mute.mp4", pictures(1, 5), fps=5),
-    ]
-    files[1].write_bytes(b"nonsense")
-    with pytest.raises(MediaError, match=r"(?s)broken\.mp4.*results are in"):
-        avreid.identify(media_run, files, tmp_path / "out", overrides=EVERYONE)
-    assert [row["person"] for row in read_csv(tmp_path / "out/timeline.csv")] == [
-        "synthetic-3",
-        "synthetic-2",
-    ]
-    assert [row["path"] for row in read_csv(tmp_path / "out/unreadable.csv")] == [str(files[1])]
-    assert "broken.mp4" in (tmp_path / "out/report.html").read_text(encoding="utf-8")
+def test_strangers_keep_their_labels_from_file_to_file(talk, tmp_path):
+    again = Path(shutil.copy(talk, tmp_path / "again.mp4"))
+    found = avreid.diarize([talk, again], tmp_path / "out", config="paper", overrides=CALIBRATED)
+    labels = speakers(found, "stranger")
+    assert labels[:3] == labels[3:] and len(set(labels)) == 3
+    assert found.people["stranger"].value_counts().to_dict() == dict.fromkeys(labels, 2)
+    assert set(found.timeline["status"]) == {"unknown"} and not found.people["person"].any()
 
 
-def test_stopping_and_resuming_equals_one_pass(media_data, media_run, tmp_path):
-    files = sorted(media_data.glob("street/*.mp4"))
+def test_diarize_refuses_features_that_cannot_tell_strangers_apart(talk, tmp_path):
+    with pytest.raises(SettingsError, match="-c deep"):
+        avreid.diarize(talk, tmp_path / "out", config="paper")
 
-    def audit(name, files, **options):
-        return read_csv(
-            avreid.identify(media_run, files, tmp_path / name, **options).folder / "audit.csv"
-        )
 
-    enrolled, whole = contents(media_run), audit("whole", files)
-    assert audit("first", files[:2], save=True) + audit("second", files[2:]) == whole
-    assert audit("fresh", files, fresh=True) == whole
-    assert enrolled.items() < contents(media_run).items()
+def test_a_second_pass_comes_from_the_cache(media_run, talk, tmp_path, monkeypatch):
+    first = avreid.identify(media_run, talk, tmp_path / "first", overrides=EVERYONE)
+    monkeypatch.setattr(Stages, "detect", None)
+    second = avreid.identify(media_run, talk, tmp_path / "second", overrides=EVERYONE)
+    pd.testing.assert_frame_equal(first.timeline, second.timeline)
+
+
+def test_what_is_learned_is_kept_only_when_asked(media_run, talk, tmp_path):
+    def steps(name, **options):
+        found = avreid.identify(media_run, talk, tmp_path / name, overrides=EVERYONE, **options)
+        return [int(row["step"]) for row in read_csv(found.folder / "audit.csv")]
+
+    enrolled, first = contents(media_run), steps("first", save=True)
+    assert steps("second")[0] == len(first) > 0
+    assert steps("fresh", fresh=True) == first
     assert avreid.reset(media_run) == 1
     assert contents(media_run) == enrolled
 
 
-@settings(max_examples=12)
-@given(
-    method=st.sampled_from(["memory", "kld", "t3a", "eata"]),
-    people=st.lists(st.integers(0, 4), min_size=2, max_size=14),
-    share=st.floats(0, 1),
-)
-def test_saving_anywhere_changes_nothing(feature_run, tmp_path_factory, method, people, share):
-    run = shutil.copytree(feature_run, tmp_path_factory.mktemp("r") / "run")
-    rng = np.random.default_rng(0)
-    stream, stop = [synthetic_rows(person, rng, 0.3) for person in people], int(share * len(people))
-    whole, first = avreid.load(run, method=method), avreid.load(run, method=method)
-    answers = list(map(first.step_features, stream[:stop]))
-    first.save()
-    answers += map(avreid.load(run, method=method).step_features, stream[stop:])
-    assert answers == list(map(whole.step_features, stream))
+def test_sound_alone_pictures_alone_nothing_and_an_unreadable_file(media_run, tmp_path):
+    blank = [np.full((240, 320, 3), 150, np.uint8)] * 15
+    files = [
+        write_media(
+            tmp_path / "call.wav", sound=voice(2, 5, condition="street"), audio_codec="pcm_s16le"
+        ),
+        tmp_path / "broken.mp4",
+        write_media(tmp_path / "mute.mp4", pictures(1, 5) + blank, fps=5),
+        write_media(tmp_path / "wall.mp4", blank, sound=np.zeros(48_000), fps=5),
+    ]
+    files[1].write_bytes(b"nonsense")
+    with pytest.raises(MediaError, match=r"(?s)broken\.mp4.*results are in"):
+        avreid.identify(media_run, files, tmp_path / "out", overrides=EVERYONE)
+    rows = read_csv(tmp_path / "out/timeline.csv")
+    assert [(Path(r["path"]).stem, r["status"], r["seen"], r["speaking"]) for r in rows] == [
+        ("call", "named", "", "1"),
+        ("mute", "named", "synthetic-2", "0"),
+        ("mute", "nobody", "", "0"),
+        ("wall", "nobody", "", "0"),
+    ]
+    assert [float(row["end"]) for row in rows] == pytest.approx([5, 5, 8, 3], abs=0.25)
+    assert [row["path"] for row in read_csv(tmp_path / "out/unreadable.csv")] == [str(files[1])]
+    assert "broken.mp4" in (tmp_path / "out/report.html").read_text(encoding="utf-8")
 
 
-def test_live_input_in_any_usual_form(media_run):
-    model = avreid.load(media_run)
-    sound, frames = voice(1, 5, seed=3), pictures(1, 5, seed=3)
-    answer = model.predict(sound, frames, sample_rate=16000)
-    assert answer == model.predict(sound, np.array(frames), fps=5, sample_rate=16000)
-    stereo = (np.stack([resample_poly(sound, 3, 1)] * 2, axis=1) * 30000).astype(np.int16)
-    assert model.predict(stereo, sample_rate=48000).top.audio == pytest.approx(
-        answer.top.audio, abs=0.03
-    )
-    assert next(iter(model.predict(frames=frames).top.video)) == "synthetic-2"
-    assert model.predict().status == model.predict(np.zeros(0), []).status == "nobody"
-    with pytest.raises(DataError, match="RGB uint8"):
-        model.predict(frames=[frame / 255 for frame in frames])
-    with pytest.raises(DataError, match="NaN"):
-        model.step(np.full(16000, np.nan))
-    assert model.steps == 0
-
-
-def test_two_savers_do_not_lose_each_others_work(media_run):
-    first, second = avreid.load(media_run), avreid.load(media_run)
-    first.step(voice(), pictures(), sample_rate=16000)
-    first.save()
-    with pytest.raises(RunError, match="Another process changed"):
-        second.save()
-    first.save()
-    assert avreid.load(media_run).steps == 1
-
-
-def test_damaged_files_are_refused(media_run):
-    state = avreid.load(media_run).save()
-    for path, message in ((state, "avreid reset"), (next(media_run.glob("models-*")), "checksum")):
-        content = bytearray(path.read_bytes())
-        content[-5] ^= 1
-        path.write_bytes(content)
-        with pytest.raises(RunError, match=message):
-            avreid.load(media_run)
+def test_what_decodes_is_used_and_the_rest_is_listed(media_run, tmp_path):
+    whole = write_media(tmp_path / "whole.mkv", pictures(1, 20), fps=5, options={"g": "5"})
+    cut = tmp_path / "cut.mkv"
+    cut.write_bytes(whole.read_bytes()[: whole.stat().st_size // 2])
+    for name in ("first", "cached"):
+        found = avreid.identify(media_run, cut, tmp_path / name, overrides=EVERYONE)
+        assert found.people["person"].to_list() == ["synthetic-2"]
+        assert float(read_csv(found.folder / "damaged.csv")[-1]["end"]) == pytest.approx(20, abs=1)
 
 
 def test_names_stay_text_in_rttm_and_subtitles():
-    timeline = Timeline(Path("a"), "a")
-    for start in (3595, 3600):
-        timeline.add(start, start + 5, answer_of("<i>A</i> --> B", None, "C D"))
-    assert [line.split()[7] for line in timeline.rttm()] == ["%3Ci>A%3C/i>%20-->%20B", "C%20D"]
-    assert "00:59:55.000 --> 01:00:05.000\n&lt;i&gt;A&lt;/i&gt; --&gt; B\n" in "".join(
-        timeline.webvtt()
+    rows = [(3595, 3600, "<i>A</i> --> B", 1, 0), (3600, 3605, "<i>A</i> --> B", 0, 1)]
+    timeline = pd.DataFrame(rows, columns=["start", "end", "person", "visible", "speaking"])
+    timeline = timeline.assign(stranger="", status="named")
+    assert list(rttm("a", lanes(timeline))) == [
+        "SPEAKER a 1 3600.000 5.000 <NA> <NA> %3Ci>A%3C/i>%20-->%20B <NA> <NA>\n"
+    ]
+    assert "01:00:00.000 --> 01:00:05.000\n&lt;i&gt;A&lt;/i&gt; --&gt; B (heard)\n" in "".join(
+        webvtt(timeline)
     )
-
-
-def test_a_voice_over_an_unrecognised_face_is_marked_as_heard():
-    timeline = Timeline(Path("a"), "a")
-    timeline.add(0, 5, answer_of("bob", "bob", "bob"))
-    timeline.add(5, 10, answer_of("bob", None, "bob"))
-    timeline.add(10, 15, answer_of("bob", None, "bob", in_view=False))
-    assert [turn.kind for turn in timeline.turns] == ["named", "heard", "named"]
-    assert totals_table([timeline]).rows == [["bob", "00:00:15", "1"]]
 
 
 @pytest.mark.parametrize(
@@ -179,38 +155,10 @@ def test_files_that_share_a_name_can_be_told_apart(tmp_path, names, keys):
 def test_overwriting_spares_a_video_that_was_put_beside_its_subtitles(media_run, tmp_path):
     calls = [write_media(tmp_path / name, sound=voice()) for name in ("~a.m4a", "~a.mp4")]
     for _ in range(2):
-        folder = avreid.identify(media_run, calls, tmp_path / "out", overwrite=True).folder
-    moved = Path(shutil.move(calls[1], folder / "subtitles"))
+        found = avreid.identify(
+            media_run, calls, tmp_path / "out", overwrite=True, overrides=EVERYONE
+        )
+    moved = Path(shutil.move(calls[1], found.folder / "subtitles"))
     with pytest.raises(RunError, match=r"did not write \(subtitles/~a\.mp4"):
-        avreid.identify(media_run, calls[0], folder, overwrite=True)
+        avreid.identify(media_run, calls[0], found.folder, overwrite=True, overrides=EVERYONE)
     assert moved.exists()
-
-
-def test_features_are_taken_as_plain_arrays_and_copied(feature_run, tmp_path):
-    model = avreid.load(shutil.copytree(feature_run, tmp_path / "run"), overrides=EVERYONE)
-    audio, video = synthetic_rows(1, np.random.default_rng(0))
-    assert model.step_features((audio[0].tolist(), None)).learning.video.reason == "nobody in view"
-    expected = video.copy()
-    model.step_features((audio, video))
-    video[:] = 0
-    assert np.array_equal(list(read_state(model.save())[0].journal)[-1].features.video, expected)
-    for bad in ((audio * np.nan, None), (None, video[None]), (audio,), ("text", None)):
-        with pytest.raises(DataError, match="features"):
-            model.step_features(bad)
-
-
-def test_live_input_that_could_be_misread_is_refused(media_run):
-    model, sound, frames = avreid.load(media_run), voice(), pictures()
-    tracked = torch.tensor(sound, requires_grad=True)
-    assert model.predict(tracked, iter(frames), sample_rate=16000) == model.predict(
-        sound.tolist(), frames, sample_rate=16000
-    )
-    for chunks in (np.array_split(sound, 10), np.array_split(sound, 7)):
-        with pytest.raises(DataError, match="concatenate"):
-            model.predict(chunks)
-    with pytest.raises(DataError, match="frombuffer"):
-        model.predict(bytearray(32000))
-    with pytest.raises(DataError, match="sample_rate="):
-        model.predict(sound, 48000, sample_rate=16000)
-    with pytest.raises(DataError, match="hertz"):
-        model.predict(sound)

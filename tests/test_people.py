@@ -11,7 +11,9 @@ import torch
 
 import avreid
 from avreid._internal.storage import file_digest
+from avreid.data.recording import Recording
 from avreid.errors import DataError
+from avreid.features.probing import probe_segments
 from avreid.models.training import train_classifiers
 from avreid.runs.run import open_run
 from avreid.runs.states import read_state, state_paths
@@ -26,7 +28,12 @@ def journal(run):
 @pytest.fixture
 def adapted(media_data, media_run, tmp_path):
     files = sorted(media_data.glob("street/*.mp4"))[:3]
-    avreid.identify(media_run, files, tmp_path / "first", save=True, overrides=EVERYONE)
+    model = avreid.load(media_run, overrides=EVERYONE)
+    model.run.note_shown(files)
+    segments, _ = probe_segments(list(map(Recording, files)), model.run.settings)
+    for features in zip(*model.store.load(segments), strict=True):
+        model.step_features(features)
+    model.save()
     return media_run
 
 

@@ -27,6 +27,9 @@ def built_in(kind):
         (testing.check_video_extractor, "histogram"),
         (testing.check_detector, "opencv"),
         (testing.check_detector, "frame"),
+        (testing.check_segmenter, "silero"),
+        (testing.check_tracker, "flow"),
+        (testing.check_linker, "mouth"),
     ],
 )
 def test_built_ins_conform(check, name):
@@ -40,6 +43,8 @@ def test_built_ins_that_need_a_model_conform(shared):
     )
     testing.check_video_extractor("face-onnx", file=models / "face-dlib-resnet29.onnx", size=150)
     testing.check_detector("yunet", file=models / "face-detector-yunet.onnx")
+    testing.check_segmenter("pyannote", file=models / "pyannote-segmentation-3.0.onnx")
+    testing.check_linker("lr-asd", file=models / "finetuning_TalkSet.model")
 
 
 FAULTY = """

@@ -103,10 +103,9 @@ def test_only_a_new_feature_space_refuses_a_run(run, monkeypatch, caplog):
 
 
 @with_runs(PAPER, EMBEDDINGS)
-def test_it_still_takes_footage_and_people(run, media_data, tmp_path):
+def test_it_still_takes_footage_and_people(run, media_data, talk, tmp_path):
     avreid.enrol(run, "synthetic-4", media_data / "studio/synthetic-4.mp4", overrides=WORDS)
-    clip = media_data / "studio/synthetic-1.mp4"
-    avreid.identify(run, clip, tmp_path / "out", save=True, overrides=WORDS)
+    avreid.identify(run, talk, tmp_path / "out", save=True, overrides=WORDS)
     model = avreid.load(run, overrides=WORDS)
     assert len(model.people) == 4
     assert model.steps > EXPECTED[run.name]["memory"]["adapted"]["steps"]

@@ -18,6 +18,7 @@ from avreid.runtime.outputs import BENCHMARK_FOLDER, RESULTS_FOLDER, RUN_FOLDER,
 
 if TYPE_CHECKING:
     from avreid.reports.results import Results
+    from avreid.reports.timeline_files import Identified
 
 app = typer.Typer(
     help="Recognise people by voice and appearance, with models that teach each other online.",
@@ -146,16 +147,35 @@ def identify(
     config: Configs = None,
     overwrite: Overwrite = False,
 ) -> None:
-    """Say who is in unlabelled footage, and when."""
+    """Say who is seen and who speaks when, in unlabelled footage."""
     (run, *media), settings = parse("RUN MEDIA...", given, config, [method] if method else ())
     TIMELINE_FOLDER.choose(output, overwrite)
     found = avreid.identify(
         run, media, output, method=method, save=save, fresh=fresh, overwrite=overwrite, **settings
     )
-    from avreid.reports.timeline_files import totals_table
+    _show_people(found)
 
-    terminal.show([totals_table(found.timelines)])
-    terminal.say(f"\nOpen {found.folder / 'report.html'}; timeline.csv is beside it.")
+
+@app.command()
+def diarize(
+    given: Annotated[Words, words("MEDIA...")] = None,
+    output: Output = None,
+    config: Configs = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Tell people apart in footage, with nobody enrolled. The default preset is deep."""
+    media, settings = parse("MEDIA...", given, config)
+    TIMELINE_FOLDER.choose(output, overwrite)
+    _show_people(avreid.diarize(media, output, overwrite=overwrite, **settings))
+
+
+@app.command()
+def score(
+    output: Annotated[str, typer.Argument(metavar="OUT")],
+    truth: Annotated[str, typer.Argument(metavar="TRUTH")],
+) -> None:
+    """Score the output of identify or diarize against TRUTH, an RTTM or CSV file."""
+    terminal.show(avreid.score(output, truth).tables())
 
 
 @app.command()
@@ -217,13 +237,20 @@ def train_extractor(
 
 @app.command()
 def plugins() -> None:
-    """List the installed extractors, detectors, rho functions, fusions and methods."""
+    """List the installed plugins: extractors, detectors, methods and the rest."""
     rows = [
         [plugin.name, plugin.kind, plugin.package, plugin.summary] for plugin in avreid.plugins()
     ]
     terminal.show(
         [Table("plugins", "Plugins", "", ["name", "kind", "package", "summary"], rows, labels=4)]
     )
+
+
+def _show_people(found: "Identified") -> None:
+    from avreid.reports.timeline_files import totals_table
+
+    terminal.show([totals_table(found)])
+    terminal.say(f"\nOpen {found.folder / 'report.html'}; timeline.csv is beside it.")
 
 
 def _show_results(results: "Results", caveat: str = "") -> None:

@@ -9,7 +9,10 @@ from avreid.errors import SettingsError
 
 MAX_PEOPLE = 10_000
 MAX_STEPS = 20_000_000
-PLUGIN_KINDS = ("audio_features", "video_features", "detectors", "rho", "fusion", "methods")
+PLUGIN_KINDS = (
+    *("audio_features", "video_features", "detectors", "rho", "fusion", "methods"),
+    *("segmenters", "trackers", "linkers"),
+)
 
 # Built on first use, so that `--help` does not wait for the validators.
 _SECTION = ConfigDict(extra="forbid", coerce_numbers_to_str=True, defer_build=True)
@@ -141,6 +144,14 @@ class Identify:
 
 
 @dataclass(config=_SECTION)
+class Conversation:
+    segmenter: str = "silero"
+    tracker: str = "flow"
+    linker: str = "mouth"
+    look_ahead: float = Field(default=60.0, ge=0, le=600)
+
+
+@dataclass(config=_SECTION)
 class Extractor:
     gaussians: int = Field(default=32, ge=1, le=4096)
     dimensions: int = Field(default=200, ge=1, le=2048)
@@ -178,6 +189,7 @@ class Settings:
     benchmark: Benchmark = Field(default_factory=Benchmark)
     report: Report = Field(default_factory=Report)
     identify: Identify = Field(default_factory=Identify)
+    conversation: Conversation = Field(default_factory=Conversation)
     extractor: Extractor = Field(default_factory=Extractor)
     # options.<kind>.<plugin>.<keyword>; the plugin's signature gives the types.
     options: dict[str, dict[str, dict[str, Any]]] = Field(default={})

@@ -16,6 +16,7 @@ from avreid.media.writing import write_recording
 from avreid.runtime.outputs import csv_rows
 
 FPS = 5
+TITLE = "Synthetic data: no real person"
 _WIDTH, _HEIGHT = 320, 240
 # Typical first three formants, in hertz, of five vowels.
 _VOWELS = np.array(
@@ -96,13 +97,15 @@ class Figure:
         for index in range(round(seconds * FPS)):
             sway, near, drift = np.sin(index / FPS * np.array([0.7, 0.23, 0.31]) + phases)
             image = np.full((_HEIGHT, _WIDTH, 3), 170, np.uint8)
-            self._paint(image, _WIDTH / 2 + 50 * sway, 80, 26 * condition.size * (1 + 0.12 * near))
+            self.paint(image, _WIDTH / 2 + 50 * sway, 80, 26 * condition.size * (1 + 0.12 * near))
             light = np.multiply(condition.light, 1 + 0.08 * drift)
             image = cv2.transform(cv2.GaussianBlur(image, (0, 0), 1.2), np.diag(light))
             cv2.putText(image, "SYNTHETIC", (4, 14), cv2.FONT_HERSHEY_SIMPLEX, 0.4, (255, 255, 255))
             yield image
 
-    def _paint(self, image: Image, x: float, y: float, unit: float) -> None:
+    def paint(self, image: Image, x: float, y: float, unit: float, mouth: float = 0) -> None:
+        """With the face's centre at (x, y), `unit` pixels to half its width. `mouth` opens to 1."""
+
         def oval(
             across: float, down: float, width: float, height: float, colour: NDArray[np.float64]
         ) -> None:
@@ -126,7 +129,7 @@ class Figure:
             oval(side, -0.16, 0.14, 0.09, self.hair * 0.5)
             oval(side, -0.42, 0.28, 0.05, self.hair)
         oval(0, 0.36, 0.2, 0.07, self.skin * 0.65)
-        oval(0, 0.72, 0.36, 0.09, self.skin * (0.6, 0.35, 0.35))
+        oval(0, 0.72 + 0.07 * mouth, 0.36, 0.09 + 0.1 * mouth, self.skin * (0.6, 0.35, 0.35))
 
 
 def write_synthetic_data(folder: Path, people: int, seconds: float, seed: int = 0) -> None:
@@ -144,5 +147,5 @@ def write_synthetic_data(folder: Path, people: int, seconds: float, seed: int = 
                     figure.voice(seconds, condition, rng),
                     figure.pictures(seconds, condition, rng),
                 )
-                write_recording(folder / path, images, FPS, sound, "Synthetic data: no real person")
+                write_recording(folder / path, images, FPS, sound, TITLE)
                 write_row((path, f"synthetic-{person + 1}", name))

@@ -15,7 +15,7 @@ import os
 import re
 import shutil
 import time
-from collections.abc import Iterable, Mapping, Set
+from collections.abc import Callable, Iterable, Mapping, Set
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, cast
@@ -75,14 +75,25 @@ class Cache:
         self.put_arrays(digest, "intact-duration", {"value": duration})
         return duration
 
+    def guard(self, path: Path, digest: str) -> Callable[[], None]:
+        """A check to call before storing what was read from `path`: that it still has `digest`."""
+        stamp = file_stamp(path) if self.digest(path) == digest else None
+
+        def check() -> None:
+            if file_stamp(path) != stamp:
+                raise MediaError(f"{path}: it changed while being read; run the command again")
+
+        check()
+        return check
+
     def has(self, digest: str, key: str, span: Span) -> bool:
-        return self._entry(digest, _span_name(key, span)).exists()
+        return self._entry(digest, span_name(key, span)).exists()
 
     def get(self, digest: str, key: str, span: Span) -> NDArray[np.float32] | None:
-        return (self.get_arrays(digest, _span_name(key, span)) or {}).get("value")
+        return (self.get_arrays(digest, span_name(key, span)) or {}).get("value")
 
     def put(self, digest: str, key: str, span: Span, rows: NDArray[np.float32]) -> None:
-        self.put_arrays(digest, _span_name(key, span), {"value": rows})
+        self.put_arrays(digest, span_name(key, span), {"value": rows})
 
     def get_arrays(self, digest: str, name: str) -> dict[str, NDArray[Any]] | None:
         """What `put_arrays` stored for a file, or None if it is missing or damaged."""
@@ -160,7 +171,7 @@ def file_stamp(path: Path) -> str:
     )
 
 
-def _span_name(key: str, span: Span) -> str:
+def span_name(key: str, span: Span) -> str:
     return f"{key}/{span[0]:.6f}-{span[1]:.6f}"
 
 

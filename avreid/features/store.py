@@ -13,7 +13,7 @@ from avreid._internal.storage import value_digest
 from avreid.config import Settings, override
 from avreid.data.segments import Segment
 from avreid.errors import DataError, MediaError, ModelError
-from avreid.features.cache import Cache, file_stamp
+from avreid.features.cache import Cache
 from avreid.features.calibration import Calibration
 from avreid.features.pipelines import Pipeline, build_pipeline
 from avreid.features.precomputed import PrecomputedPipeline
@@ -202,12 +202,8 @@ def _work(job: _Job) -> str | None:
 def _extract(
     source: _Source, spans: Sequence[Span], pipeline: Pipeline, cache: Cache
 ) -> Iterator[Rows]:
-    changed = MediaError(f"{source.path}: it changed while being read; run the command again")
-    if cache.digest(source.path) != source.digest:
-        raise changed
-    stamp = file_stamp(source.path)
+    check = cache.guard(source.path, source.digest)
     for span, rows in zip(spans, pipeline.read(source.path, spans, source.boxes), strict=True):
-        if file_stamp(source.path) != stamp:
-            raise changed
+        check()
         cache.put(source.digest, source.key, span, rows)
         yield rows

@@ -1,120 +1,122 @@
-"""The files that `identify` writes."""
+"""The files that `identify` and `diarize` write."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from avreid._internal.storage import open_text
-from avreid.data.segments import Segment
+import pandas as pd
+
+from avreid._internal.storage import make_folder, open_text, write_atomically
+from avreid.conversation.draft import Taught
+from avreid.conversation.tables import Tables
 from avreid.features.probing import Faults
 from avreid.modality import MODALITIES
+from avreid.reports.exports import clock, lanes, rttm, unique_keys, webvtt
 from avreid.reports.page import write_page
 from avreid.reports.table import Table
-from avreid.reports.turns import Timeline, Turn, clock
-from avreid.runs.answer import Answer
 from avreid.runtime.outputs import csv_rows
 
-TIMELINE_COLUMNS = ("path", "start", "end", "person", "confidence", "status", "seen", "heard")
 _AUDITED = (
-    "top1",
-    "top1_posterior",
-    "top2",
-    "top2_posterior",
-    "taught",
-    "teacher",
-    "strength",
-    "why_not",
+    *("top1", "top1_posterior", "top2", "top2_posterior"),
+    *("taught", "teacher", "strength", "why_not"),
 )
-AUDIT_COLUMNS = (
-    "step",
-    "path",
-    "start",
-    "end",
-    "status",
-    "person",
-    *(f"{m}_{c}" for m in MODALITIES for c in _AUDITED),
+_AUDIT_COLUMNS = (
+    *("step", "path", "start", "end", "status", "person"),
+    *(f"{modality}_{column}" for modality in MODALITIES for column in _AUDITED),
 )
 
 
-def timeline_row(segment: Segment, answer: Answer) -> list[Any]:
-    place = str(segment.recording.path), segment.start, segment.end
-    return [
-        *place,
-        answer.person,
-        round(answer.confidence, 4),
-        answer.status,
-        answer.seen,
-        answer.heard,
-    ]
+@dataclass(frozen=True, repr=False)
+class Identified(Tables):
+    """The tables, and the `folder` that holds them as CSV files."""
+
+    folder: Path
+
+    def __repr__(self) -> str:
+        named, strangers = (len({*self.people[c]} - {""}) for c in ("person", "stranger"))
+        return (
+            f"Identified({len(self.sources)} recordings, {named} named, {strangers} strangers,"
+            f" {self.people['turns'].sum()} turns, in {str(self.folder)!r})"
+        )
 
 
-def audit_row(step: int, segment: Segment, answer: Answer) -> Iterator[Any]:
-    yield from (
-        step,
-        str(segment.recording.path),
-        segment.start,
-        segment.end,
-        answer.status,
-        answer.person,
-    )
-    for top, learning in zip(answer.top, answer.learning, strict=True):
-        entries = [
-            cell for person, posterior in top.items() for cell in (person, round(posterior, 4))
-        ]
-        yield from [*entries, None, None, None, None][:4]
-        yield from (learning.person, learning.teacher, round(learning.strength, 4), learning.reason)
-
-
-def totals_table(timelines: Sequence[Timeline]) -> Table:
-    seconds: defaultdict[str, float] = defaultdict(float)
-    turns: Counter[str] = Counter()
-    for timeline in timelines:
-        ends = {(turn.person, turn.end) for turn in timeline.turns}
-        for turn in timeline.turns:
-            seconds[_label(turn)] += turn.end - turn.start
-            turns[_label(turn)] += (turn.person, turn.start) not in ends
+def totals_table(tables: Tables) -> Table:
+    people = tables.people
+    totals = people.groupby(people["person"] + people["stranger"], sort=False)[
+        ["seconds_seen", "seconds_heard", "turns"]
+    ].sum()
     rows = [
-        [label, clock(seconds[label]), str(turns[label])]
-        for label in sorted(seconds, key=lambda p: -seconds[p])
+        [label, clock(seen), clock(heard), str(turns)]
+        for label, seen, heard, turns in totals.sort_values(
+            "seconds_heard", ascending=False, kind="stable"
+        ).itertuples()
     ]
-    note = f"Out of {clock(sum(timeline.end for timeline in timelines))} of footage."
-    return Table("totals", "Time present", note, ["person", "time", "appearances"], rows)
+    note = f"Out of {clock(sum(source.seconds for source in tables.sources))} of footage."
+    return Table("totals", "Who was there", note, ["person", "seen", "heard", "turns"], rows)
 
 
-def write_timelines(folder: Path, timelines: Sequence[Timeline], faults: Faults) -> None:
-    """RTTM, subtitles, the report, and the list of files that could not be read."""
-    with open_text(folder / "timeline.rttm") as rttm:
-        for timeline in timelines:
-            rttm.writelines(timeline.rttm())
-            path = folder / "subtitles" / f"{timeline.key}.vtt"
-            path.parent.mkdir(parents=True, exist_ok=True)
-            with open_text(path) as subtitles:
-                subtitles.writelines(timeline.webvtt())
+def write_timelines(folder: Path, tables: Tables, faults: Faults) -> None:
+    for name in ("timeline", "faces", "speech", "people"):
+        table = getattr(tables, name)
+        _write_csv(folder / f"{name}.csv", table.columns, table.itertuples(index=False))
+    audits = (
+        _audit_row(source.path, taught)
+        for source, steps in zip(tables.sources, tables.taught, strict=True)
+        for taught in steps
+    )
+    _write_csv(folder / "audit.csv", _AUDIT_COLUMNS, audits)
+    if damaged := [(str(s.path), *span) for s in tables.sources for span in s.damage]:
+        _write_csv(folder / "damaged.csv", ("path", "start", "end", "cause"), damaged)
     if faults:
-        with csv_rows(folder / "unreadable.csv", ("path", "cause")) as write_row:
-            for path, cause in faults.items():
-                write_row((str(path), cause))
-    files = [
-        {"title": Path(t.key).with_name(t.path.name), "end": t.end, "lanes": _lanes(t)}
-        for t in timelines
+        causes = ((str(path), cause) for path, cause in faults.items())
+        _write_csv(folder / "unreadable.csv", ("path", "cause"), causes)
+
+    keys = unique_keys([source.path for source in tables.sources])
+    by_path: dict[str, pd.DataFrame] = dict(list(tables.timeline.groupby("path")))
+    files = []
+    with open_text(folder / "timeline.rttm") as turns:
+        for source in tables.sources:
+            key, timeline = keys[source.path], by_path.get(str(source.path), tables.timeline[:0])
+            people = lanes(timeline)
+            turns.writelines(rttm(key, people))
+            path = folder / "subtitles" / f"{key}.vtt"
+            make_folder(path.parent)
+            with open_text(path) as subtitles:
+                subtitles.writelines(webvtt(timeline))
+            title = Path(key).with_name(source.path.name)
+            files.append({"title": title, "end": source.seconds, "lanes": people})
+    recordings = [
+        {"path": str(s.path), "key": keys[s.path], "sha256": s.digest, "seconds": s.seconds}
+        | {"size": s.size, "rotation": s.rotation}
+        for s in tables.sources
     ]
+    record = {"enrolled": tables.enrolled, "recordings": recordings}
+    write_atomically(folder / "sources.json", json.dumps(record, indent=1).encode())
     write_page(
         folder / "report.html",
         "timeline.html",
-        totals=totals_table(timelines),
+        totals=totals_table(tables),
         files=files,
         faults=faults.values(),
         clock=clock,
     )
 
 
-def _lanes(timeline: Timeline) -> list[tuple[str, list[Turn]]]:
-    lanes = defaultdict(list)
-    for turn in sorted(timeline.turns, key=lambda turn: turn.person is None):
-        lanes[_label(turn)].append(turn)
-    return list(lanes.items())
+def _write_csv(path: Path, columns: Any, rows: Any) -> None:
+    with csv_rows(path, list(columns)) as write_row:
+        for row in rows:
+            write_row(row)
 
 
-def _label(turn: Turn) -> str:
-    return turn.person or "(unknown)"
+def _audit_row(path: Path, taught: Taught) -> Iterator[Any]:
+    answer = taught.answer
+    yield from (taught.step, str(path), round(taught.start, 3), round(taught.end, 3))
+    yield from (answer.status, answer.person)
+    for top, learning in zip(answer.top, answer.learning, strict=True):
+        entries = [
+            cell for person, posterior in top.items() for cell in (person, round(posterior, 4))
+        ]
+        yield from [*entries, None, None, None, None][:4]
+        yield from (learning.person, learning.teacher, round(learning.strength, 4), learning.reason)

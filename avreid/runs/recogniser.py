@@ -4,12 +4,13 @@ from collections.abc import Iterable, Sequence
 from heapq import nlargest
 from pathlib import Path
 
-from numpy.typing import ArrayLike
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
 
 from avreid._internal.storage import file_digest
 from avreid._internal.tensors import join, part
-from avreid.adaptation.adapter import Adapter
-from avreid.adaptation.open_set.gate import GatedAdapter
+from avreid.adaptation.adapter import Adapter, Step
+from avreid.adaptation.open_set.gate import Decision, GatedAdapter
 from avreid.adaptation.open_set.scorer import Scorer, check_open_set
 from avreid.adaptation.protocols import Observation
 from avreid.adaptation.views import make_setup, make_views
@@ -40,7 +41,8 @@ class Recogniser:
         check_open_set(self._setup, self.store.calibrations)
         adapter = Adapter.build(method or run.settings.identify.method, self._setup, streams=1)
         self.method = adapter.label
-        self._gated = GatedAdapter(adapter, Scorer(self._setup, self.store.calibrations))
+        self.scorer = Scorer(self._setup, self.store.calibrations)
+        self._gated = GatedAdapter(adapter, self.scorer)
         self._signature = signature(adapter)
         self._path = state_path(run, self.method)
         self.reset()
@@ -83,6 +85,20 @@ class Recogniser:
         """As `step`, from (audio, video): each rows (rows, dim), a vector (dim,) or None."""
         features = live_features(features)
         step, decision = self._gated.step(self._observe(features))
+        return self._record(features, step, decision)
+
+    def learn(self, features: Pair[Rows], person: str) -> Answer:
+        """Learn from a voice and a face that are linked, and were put down to `person` on more
+        evidence than they hold themselves."""
+        step, decision = self._gated.step(self._observe(features), self.people.index(person))
+        return self._record(features, step, decision)
+
+    def voice_posterior(self, rows: Rows) -> NDArray[np.float32]:
+        """What the method makes of a voice's rows (rows, dim) alone: (people,)."""
+        prediction = self._gated.adapter.predict(self._observe(Pair(rows, absent())))
+        return prediction.audio[0].cpu().numpy()
+
+    def _record(self, features: Pair[Rows], step: Step, decision: Decision) -> Answer:
         answer = make_answer(self.people, step.prediction, decision, step.pseudo_labels)
         if any(decision.may_learn) and decision.candidate >= 0:
             suspects = [

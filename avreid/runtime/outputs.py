@@ -148,10 +148,16 @@ RESULTS_FOLDER = FolderKind(
 )
 BENCHMARK_FOLDER = FolderKind("benchmark", (*RESULTS_FOLDER.own, f"{UNFINISHED}/*"), listed=True)
 TIMELINE_FOLDER = FolderKind("timeline", ("timeline.csv",), listed=True)
+_TIMELINE_FILES = (
+    *(f"{name}.csv" for name in ("timeline", "faces", "speech", "people", "audit")),
+    *("timeline.rttm", "report.html", "sources.json", "settings.yaml", "versions.json", _WRITTEN),
+)
 DEMO_FOLDER = FolderKind(
     "demo",
     (
         *("synthetic-data/manifest.csv", "synthetic-data/*/synthetic-*.mp4"),
+        *("synthetic-data/conversation.mp4", "synthetic-data/truth.csv"),
+        *(f"timeline/{name}" for name in (*_TIMELINE_FILES, "subtitles/conversation.vtt")),
         *(
             f"{kind.default}/{own}"
             for kind in (RUN_FOLDER, RESULTS_FOLDER)
@@ -186,6 +192,11 @@ def write_settings(folder: Path, settings: Settings, mode: int) -> None:
 def spreadsheet_text(cell: Any) -> Any:
     """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
     return f"'{cell}" if isinstance(cell, str) and cell.startswith(_FORMULA_STARTS) else cell
+
+
+def plain_text(cell: str) -> str:
+    """Undo `spreadsheet_text`."""
+    return cell[1:] if cell[:1] == "'" and cell[1:].startswith(_FORMULA_STARTS) else cell
 
 
 @contextmanager

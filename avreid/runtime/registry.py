@@ -113,6 +113,9 @@ def check_names(settings: Settings, methods: Iterable[str] = ()) -> None:
     for kind, name in (
         *((kind, chosen.features) for kind, chosen in features.items() if not chosen.precomputed),
         ("detectors", settings.video.detector),
+        ("segmenters", settings.conversation.segmenter),
+        ("trackers", settings.conversation.tracker),
+        ("linkers", settings.conversation.linker),
         ("rho", settings.adapt.rho),
         ("fusion", settings.adapt.fusion),
         *(("methods", method.partition(":")[0].strip()) for method in methods),

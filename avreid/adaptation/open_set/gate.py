@@ -1,6 +1,6 @@
 """Deciding whether a segment shows an enrolled person at all, and whether to learn from it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
@@ -51,8 +51,13 @@ class GatedAdapter:
         prediction = self.adapter.predict(observation)
         return prediction, self._decide(observation, prediction)
 
-    def step(self, observation: Observation) -> tuple[Step, Decision]:
+    def step(self, observation: Observation, person: int = NOBODY) -> tuple[Step, Decision]:
+        """A `person` who has passed the scorer on more evidence than this need not pass again."""
         prediction, decision = self.predict(observation)
+        if person != NOBODY:
+            known = torch.full_like(decision.person, person)
+            learns = each(lambda modality: observation.of(modality).present & ~decision.conflict)
+            decision = replace(decision, candidate=known, person=known, may_learn=learns)
         pseudo_labels = self.adapter.learn(observation, prediction, decision.may_learn)
         return Step(prediction, pseudo_labels), decision
 

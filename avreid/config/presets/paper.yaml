@@ -5,5 +5,7 @@ video:
   features: histogram
   detector: opencv
   average: false
+conversation:
+  segmenter: silero
 adapt:
   rho: paper

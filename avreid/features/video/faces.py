@@ -26,13 +26,17 @@ def face_box(detection: Detection) -> Box:
     return detection.box if detection.part == "frame" else head_box(detection)
 
 
+def landmarks_of(detection: Detection) -> Points:
+    """(5, 2): the detector's, or else where they usually lie."""
+    if detection.landmarks is not None:
+        return detection.landmarks
+    box = face_box(detection)
+    return np.asarray(_USUAL_LANDMARKS * (box.width, box.height) + (box.x, box.y))
+
+
 def aligned_face(sighting: Sighting, template: Points, size: int) -> Image:
     """(size, size, 3), with the five landmarks as near to `template` (5, 2) as they will go."""
-    landmarks: Points | None = sighting.detection.landmarks
-    if landmarks is None:
-        box = face_box(sighting.detection)
-        landmarks = _USUAL_LANDMARKS * (box.width, box.height) + (box.x, box.y)
-    return warp(sighting.image, landmarks, template, size)
+    return warp(sighting.image, landmarks_of(sighting.detection), template, size)
 
 
 def warp(image: Image, source: Points, target: Points, size: int) -> Image:

@@ -1,0 +1,26 @@
+"""The `diarize` verb."""
+
+from collections.abc import Iterable
+
+from avreid.commands.identify import follow_people
+from avreid.config import Config, Overrides, load_settings
+from avreid.data.discovery import media_files
+from avreid.features.store import FeatureStore
+from avreid.reports.timeline_files import Identified
+from avreid.runtime.outputs import TIMELINE_FOLDER, StrPath
+from avreid.runtime.registry import check_names
+
+
+def diarize(
+    media: StrPath | Iterable[StrPath],
+    output: StrPath | None = None,
+    *,
+    config: Config = None,
+    overrides: Overrides = None,
+    overwrite: bool = False,
+) -> Identified:
+    """As `identify`, with nobody enrolled: everyone gets a label. The default preset is `deep`."""
+    settings = load_settings(config, overrides, load_settings("deep"))
+    check_names(settings)
+    folder = TIMELINE_FOLDER.choose(output, overwrite)
+    return follow_people(media_files(media), folder, FeatureStore(settings), overwrite=overwrite)

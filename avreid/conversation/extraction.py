@@ -1,0 +1,165 @@
+"""Evidence for files: from the cache where possible, otherwise observed in parallel."""
+
+import math
+import threading
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import chain, islice, pairwise
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from avreid._internal.progress import progress
+from avreid._internal.storage import value_digest
+from avreid.config import Settings, override
+from avreid.conversation.evidence import Evidence
+from avreid.conversation.observer import Observer
+from avreid.conversation.stages import Stages
+from avreid.errors import MediaError, ModelError
+from avreid.features.cache import Cache, span_name
+from avreid.features.probing import Faults
+from avreid.media.damage import Damage
+from avreid.media.photos import is_photo
+from avreid.media.pictures import Frame, read_frames, sample_times
+from avreid.media.sound import Span, read_sound
+from avreid.runtime.parallel import open_pool, stop_if_cancelled
+
+# Files are observed in blocks of about this many seconds, with some sound from either side.
+_BLOCK, _CONTEXT = 30.0, 2.5
+# A picture that stays on screen is looked at again after this many seconds.
+_HELD = 0.4
+
+_thread = threading.local()
+
+
+@dataclass
+class Source:
+    """A recording. The last three are filled in as its evidence is read."""
+
+    path: Path
+    digest: str = ""
+    seconds: float = 0.0
+    # The upright frame's width and height, and the clockwise degrees that made it upright.
+    size: tuple[int, int] = (0, 0)
+    rotation: int = 0
+    damage: Damage = field(default_factory=Damage)
+
+    @property
+    def blocks(self) -> list[Span]:
+        edges = np.linspace(0, self.seconds, max(1, round(self.seconds / _BLOCK)) + 1)
+        return list(pairwise(edges.round(3).tolist()))
+
+
+@dataclass(frozen=True)
+class _Job:
+    source: Source
+    blocks: Sequence[Span]
+    settings: Settings
+    key: str
+
+
+class EvidenceStore:
+    def __init__(self, settings: Settings) -> None:
+        self.cache, self.stages = Cache(settings), Stages(settings)
+        # Workers on other machines must write where this process will read.
+        self._settings = override(settings, {"cache.dir": self.cache.root})
+        self._key = value_digest(self.stages.description)
+
+    def extract(self, paths: Sequence[Path]) -> tuple[list[Source], Faults]:
+        """Fill the cache. Returns the files that could be read, and the others' faults."""
+        sources, faults = [], {}
+        with progress("Reading files", len(paths)) as advance:
+            for path in paths:
+                try:
+                    source = Source(path, self.cache.digest(path))
+                    source.seconds = self.cache.duration(path, source.digest, source.damage)
+                    sources.append(source)
+                except MediaError as error:
+                    faults[path] = str(error)
+                advance(1)
+        missing = [
+            (source, [b for b in source.blocks if not self.cache.has(source.digest, self._key, b)])
+            for source in sources
+        ]
+        if total := sum(len(blocks) for _, blocks in missing):
+            with open_pool(self._settings) as pool, progress("Watching", total) as advance:
+                # A job decodes its stretch once, and one long file still fills all cores.
+                share = math.ceil(total / (4 * pool.size))
+                jobs = (
+                    _Job(source, blocks[first : first + share], self._settings, self._key)
+                    for source, blocks in missing
+                    for first in range(0, len(blocks), share)
+                )
+                for job, fault in pool.map(_work, jobs):
+                    advance(len(job.blocks))
+                    if fault:
+                        faults[job.source.path] = fault
+        return [source for source in sources if source.path not in faults], faults
+
+    def read(self, source: Source) -> Iterator[Evidence]:
+        """Block by block. A damaged or vanished entry is observed again."""
+        for block in source.blocks:
+            arrays = self.cache.get_arrays(source.digest, span_name(self._key, block))
+            if arrays is None:
+                [arrays] = _observe(_Job(source, [block], self._settings, self._key), self.stages)
+            width, height, source.rotation = arrays["picture"].tolist()
+            source.size = max(source.size, (width, height))
+            for span, cause in zip(arrays["damage"].tolist(), arrays["causes"], strict=True):
+                source.damage.add(*span, str(cause))  # type: ignore[call-arg]
+            yield Evidence.from_arrays(arrays)
+
+
+def _work(job: _Job) -> str | None:
+    """Runs on a worker. Returns the file's fault, if it has one."""
+    if getattr(_thread, "key", None) != job.key:
+        _thread.stages = Stages(job.settings)
+        _thread.key = value_digest(_thread.stages.description)
+    if _thread.key != job.key:
+        raise ModelError("A worker has other models or plugin versions than this machine.")
+    try:
+        for _ in _observe(job, _thread.stages):
+            pass
+    except MediaError as error:
+        return str(error)
+    return None
+
+
+def _observe(job: _Job, stages: Stages) -> Iterator[dict[str, NDArray[Any]]]:
+    source, cache, damage = job.source, Cache(job.settings), Damage()
+    check = cache.guard(source.path, source.digest)
+    rotation = stages.video.rotation(source.path)
+    spans = [(max(0, a - _CONTEXT), min(source.seconds, b + _CONTEXT)) for a, b in job.blocks]
+    fps = 1 / source.seconds if is_photo(source.path) else stages.linker.fps
+    times = [sample_times(*block, fps) for block in job.blocks]
+    sounds = read_sound(source.path, spans, damage)
+    frames = read_frames(source.path, list(chain(*times)), rotation, damage)
+    for (start, end), span, own in zip(job.blocks, spans, times, strict=True):
+        observer, size = Observer(stages, start, start - span[0]), (0, 0)
+        observer.speech.push(next(sounds))
+        for frame in _distinct(islice(frames, len(own)), own, start):
+            stop_if_cancelled()
+            observer.faces.push(frame)
+            size = frame.image.shape[1::-1]
+        near = [fault for fault in damage if fault.end >= span[0]]
+        arrays = observer.collect(end).to_arrays() | {
+            "picture": np.array([*size, rotation]),
+            "damage": np.array([fault[:2] for fault in near]),
+            "causes": np.array([fault.cause for fault in near], str),
+        }
+        check()
+        cache.put_arrays(source.digest, span_name(job.key, (start, end)), arrays)
+        yield arrays
+
+
+def _distinct(
+    frames: Iterator[Frame | None], times: Sequence[float], start: float
+) -> Iterator[Frame]:
+    """A repeated frame would pass for a still mouth, so it is left out unless it is held long."""
+    previous, shown = None, -math.inf
+    for frame, time in zip(frames, times, strict=True):
+        if frame and (frame is not previous or time - shown >= _HELD):
+            shown = time if frame is previous else max(frame.time, start, shown + 0.001)
+            previous = frame
+            yield frame if shown == frame.time else Frame(frame.image, shown)

@@ -1,0 +1,1 @@
+"""The built-in linkers. Each is found through its entry point."""

@@ -1,0 +1,187 @@
+"""The people in a recording before they have names: face tracks, joined by likeness."""
+
+from collections import deque
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from itertools import combinations
+
+import numpy as np
+
+from avreid.conversation.evidence import Subsegment, Tracklet
+from avreid.conversation.pooling import Vector, direction, directions, pooled
+from avreid.features.calibration import Calibration
+from avreid.features.protocols import Rows
+
+# In impostor deviations: tracks that score this together are one person's, unless people who were
+# in view together score nearly as much. Then they must beat those by the margin.
+_SAME_FACE, _ABOVE_NEIGHBOURS = 3.4, 0.25
+# A glimpse founds nobody, but is put down to a participant who scores this.
+_LIKELY_FACE = 2.0
+# A track founds a participant with this much `Tracklet.quality`: two good looks.
+FOUNDING_QUALITY = 1.5
+_GLIMPSED = 0.25
+# How many face rows and subsegments a participant keeps.
+_KEPT = 24
+
+
+@dataclass(eq=False)
+class Identity:
+    """An enrolled person, or a stranger, who has no name."""
+
+    name: str | None = None
+    # What earlier appearances showed: rows (dim,), each about as telling as one of enrolment.
+    voices: deque[Vector] = field(default_factory=lambda: deque(maxlen=_KEPT))
+    faces: deque[Vector] = field(default_factory=lambda: deque(maxlen=_KEPT))
+
+
+@dataclass(eq=False)
+class Track:
+    """One face, for as long as it was followed without a break."""
+
+    start: float
+    end: float
+    face: Vector | None = None
+    quality: float = 0.0
+    detections: int = 0
+    rows: deque[Vector] = field(default_factory=lambda: deque(maxlen=_KEPT))
+    # The tracks that were in view with it.
+    beside: set["Track"] = field(default_factory=set, repr=False)
+    owner: "Participant | None" = field(default=None, repr=False)
+    # Whether it counts towards its owner's face, or was only put down to them.
+    founding: bool = False
+    # Seconds of speech for which its mouth was watched, and those in which it moved at all.
+    watched: float = 0.0
+    moved: float = 0.0
+
+    def extend(self, tracklet: Tracklet) -> None:
+        self.end = float(tracklet.times[-1])
+        self.detections += int(tracklet.detected.sum())
+        if len(tracklet.rows):
+            rows = direction(tracklet.rows)
+            self.face = pooled([self.face, (tracklet.quality + 0.01) @ rows])
+            self.quality += float(tracklet.quality.sum())
+            self.rows.extend(tracklet.rows[tracklet.quality >= tracklet.quality.max() / 2])
+
+
+@dataclass(eq=False)
+class Speech:
+    """A subsegment, and what has been made of it so far."""
+
+    subsegment: Subsegment
+    links: dict[Track, float]
+    speaker: "Participant | None" = None
+    probability: float = 0.0
+    offered: bool = False  # to the method, to learn from
+
+    def track_of(self, participant: "Participant | None") -> Track | None:
+        """The participant's face that goes best with it."""
+        own = [track for track in self.links if participant and track.owner is participant]
+        return max(own, key=self.links.__getitem__, default=None)
+
+    def link_to(self, participant: "Participant | None") -> float:
+        """Log odds from the participant's face. Several tracks of it prove no more than one."""
+        # In a profile or a blur, the head's own motion passes for the mouth's.
+        ratios = [
+            ratio if ratio < 0 else ratio * min(1, _GLIMPSED + track.quality / FOUNDING_QUALITY)
+            for track, ratio in self.links.items()
+            if participant and track.owner is participant
+        ]
+        return max(ratios, default=0.0)
+
+    @property
+    def voice(self) -> Vector | None:
+        rows: Rows = self.subsegment.rows
+        return self.subsegment.seconds * direction(rows.mean(0)) if len(rows) else None
+
+
+@dataclass(eq=False)
+class Participant:
+    """Somebody who is seen or heard in one stretch of a recording."""
+
+    tracks: list[Track] = field(default_factory=list, repr=False)
+    # The latest of their speech that is settled, and the pool of all that came before.
+    history: deque[Speech] = field(default_factory=deque, repr=False)
+    earlier_voice: Vector | None = None
+    # Whom they most resemble, and whether that is enough to name them so.
+    candidate: Identity | None = None
+    accepted: bool = False
+    confidence: float = 0.0
+    # Whether the voice and the face would each name them alone.
+    by_voice: bool = False
+    by_face: bool = False
+    merged_into: "Participant | None" = field(default=None, repr=False)
+
+    @property
+    def identity(self) -> Identity | None:
+        return self.candidate if self.accepted else None
+
+    @property
+    def face(self) -> Vector | None:
+        return pooled(track.face for track in self.tracks if track.founding)
+
+    def current(self) -> "Participant":
+        return self.merged_into.current() if self.merged_into else self
+
+    def neighbours(self) -> set["Participant"]:
+        """Those who were in view at the same time, and so are other people."""
+        return {
+            t.owner
+            for own in self.tracks
+            for t in own.beside
+            if t.owner and t.founding and own.founding
+        }
+
+    def settle(self, speech: Speech) -> None:
+        self.history.append(speech)
+        if len(self.history) > _KEPT:
+            self.earlier_voice = pooled([self.earlier_voice, self.history.popleft().voice])
+
+    def absorb(self, other: "Participant") -> None:
+        for track in other.tracks:
+            track.owner = self
+        self.tracks += other.tracks
+        self.earlier_voice = pooled([self.earlier_voice, other.earlier_voice])
+        for speech in other.history:
+            speech.speaker = self
+            self.settle(speech)
+        other.merged_into, other.tracks, other.history = self, [], deque()
+
+
+def join_faces(participants: Sequence[Participant], calibration: Calibration) -> None:
+    """Merge participants whose faces match, the likest first."""
+    while len(faced := [p for p in participants if p.tracks]) > 1:
+        faces = directions([participant.face for participant in faced])
+        scores = calibration.standard_score(faces @ faces.T)
+        neighbours = [participant.neighbours() for participant in faced]
+        pairs = list(combinations(range(len(faced)), 2))
+        apart = {(i, j) for i, j in pairs if faced[j] in neighbours[i]}
+        # Faces in view together are impostor pairs from these very conditions. The median, since
+        # a mirror or a screen may show somebody twice.
+        nearest = [max(scores[i, j] for i, j in apart if k in (i, j)) for k in {*sum(apart, ())}]
+        level = max(_SAME_FACE, float(np.median(nearest or [0])) + _ABOVE_NEIGHBOURS)
+        score, first, second = max(
+            ((scores[pair], *pair) for pair in pairs if pair not in apart), default=(-np.inf, 0, 0)
+        )
+        if score < level:
+            return
+        faced[first].absorb(faced[second])
+
+
+def place_glimpses(
+    tracks: Sequence[Track], participants: Sequence[Participant], calibration: Calibration
+) -> None:
+    """Put each track that is too poor to found a participant down to a likely one, or to nobody."""
+    faced = [participant for participant in participants if participant.face is not None]
+    faces = directions([participant.face for participant in faced])
+    for track in tracks:
+        if track.owner:
+            track.owner.tracks.remove(track)
+            track.owner = None
+    for track in sorted(tracks, key=lambda track: -track.quality):
+        if faced and track.face is not None:
+            taken = {other.owner for other in track.beside}
+            scores = calibration.standard_score(faces @ direction(track.face))
+            scores[[participant in taken for participant in faced]] = -np.inf
+            if scores.max() > _LIKELY_FACE:
+                track.owner = faced[int(scores.argmax())]
+                track.owner.tracks.append(track)

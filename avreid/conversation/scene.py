@@ -1,0 +1,181 @@
+"""Following the people of one recording through its evidence, in bounded memory."""
+
+from collections.abc import Iterable
+from itertools import combinations
+
+import numpy as np
+
+from avreid.conversation.attribution import attribute
+from avreid.conversation.draft import Draft, Sighted, Spoken, Taught
+from avreid.conversation.evidence import Evidence, Tracklet
+from avreid.conversation.gallery import Gallery
+from avreid.conversation.naming import name_participants
+from avreid.conversation.participants import (
+    FOUNDING_QUALITY,
+    Identity,
+    Participant,
+    Speech,
+    Track,
+    join_faces,
+    place_glimpses,
+)
+from avreid.conversation.pooling import Vector, direction, pooled
+from avreid.modality import Pair
+
+# Naming and attribution inform each other, and settle within this many rounds.
+_ROUNDS = 2
+# Whoever has been away for this many seconds is named for good. If they come back, they are
+# recognised from the gallery.
+_AWAY_SECONDS = 120.0
+# A turn teaches only if the lips went with it by these log odds, and its speaker is this likely.
+_TEACHING_LINK, _TEACHING_PROBABILITY = 0.5, 0.9
+# Subsegments are pooled into rows of about this many seconds, as enrolment's are.
+_SECONDS_A_ROW = 4.0
+# A recording this short, such as a photo, has no time for a second look.
+_ONE_LOOK_SECONDS = 1.5
+
+
+class Scene:
+    def __init__(self, gallery: Gallery, look_ahead: float) -> None:
+        """A decision stays open until `look_ahead` more seconds have been seen."""
+        self.draft, self._gallery, self._look_ahead = Draft(), gallery, look_ahead
+        self.participants: list[Participant] = []
+        self.pending: list[Speech] = []
+        self.tracks: dict[int, Track] = {}
+        self._latest: list[tuple[Track, Tracklet]] = []
+
+    def add(self, evidence: Evidence) -> None:
+        """The next stretch. Nothing is decided until `decide`."""
+        latest = [(self._track_of(tracklet), tracklet) for tracklet in evidence.faces]
+        for track, tracklet in latest:
+            track.extend(tracklet)
+            self.draft.sighted.append(Sighted(track, tracklet.times, tracklet.boxes.astype("f")))
+        for (first, a), (second, b) in combinations(latest, 2):
+            if min(a.times[-1], b.times[-1]) >= max(a.times[0], b.times[0]):
+                first.beside.add(second)
+                second.beside.add(first)
+        for subsegment in evidence.speech:
+            links: dict[Track, float] = {}
+            for number, ratio in subsegment.links.items():
+                track = self.tracks[number]
+                links[track] = links.get(track, 0) + ratio
+                track.watched += subsegment.end - subsegment.start
+                track.moved += (subsegment.end - subsegment.start) * (ratio > -np.inf)
+            self.pending.append(Speech(subsegment, links))
+        self._latest, self.draft.end = latest, evidence.end
+
+    def decide(self, *, final: bool = False) -> None:
+        """Work out who is who, settle what is old enough, and with `final` all of it."""
+        self._place_tracks(0 if final and self.draft.end < _ONE_LOOK_SECONDS else FOUNDING_QUALITY)
+        self._name()
+        if any(speech.speaker is None for speech in self.pending) or (final and self.pending):
+            for _ in range(_ROUNDS):
+                self._attribute()
+            if self._teach():
+                self._attribute()
+        horizon = np.inf if final else self.draft.end - self._look_ahead
+        self._settle(horizon)
+        self._retire(np.inf if final else min(horizon, self.draft.end - _AWAY_SECONDS))
+
+    def _track_of(self, tracklet: Tracklet) -> Track:
+        if tracklet.track not in self.tracks:
+            # A file's stretches are observed apart, so a track that crosses an edge is in two.
+            begins = float(tracklet.times[0])
+            continued = (
+                t for t, last in self._latest if t.end < begins and _continues(last, tracklet)
+            )
+            track = next(continued, None)
+            self._latest = [pair for pair in self._latest if pair[0] is not track]
+            self.tracks[tracklet.track] = track or Track(begins, begins)
+        return self.tracks[tracklet.track]
+
+    def _place_tracks(self, needed: float) -> None:
+        glimpses = [t for t in dict.fromkeys(self.tracks.values()) if not t.founding]
+        for track in glimpses:
+            if track.quality > needed:
+                if track.owner:
+                    track.owner.tracks.remove(track)
+                track.owner, track.founding = Participant([track]), True
+                self.participants.append(track.owner)
+        calibration = self._gallery.calibrations.video
+        join_faces(self.participants, calibration)
+        place_glimpses([t for t in glimpses if not t.founding], self.participants, calibration)
+
+    def _speech_by_speaker(self) -> dict[Participant, list[Speech]]:
+        """Also drops the participants who have been merged, or are left with nothing."""
+        speech = {p: list(p.history) for p in self.participants if not p.merged_into}
+        for own in self.pending:
+            if own.speaker:
+                own.speaker = own.speaker.current()
+                speech[own.speaker].append(own)
+        self.participants = [p for p, own in speech.items() if own or p.tracks]
+        return speech
+
+    def _name(self) -> None:
+        speech = self._speech_by_speaker()
+        name_participants(self.participants, speech, self._gallery)
+        self._speech_by_speaker()
+
+    def _attribute(self) -> None:
+        self.participants += attribute(self.pending, self.participants, self._gallery)
+        self._name()
+
+    def _teach(self) -> bool:
+        """Offer the method each turn that is surely a named face's. True if there was one."""
+        recogniser, before = self._gallery.recogniser, len(self.draft.taught)
+        for speech in self.pending:
+            identity, track = (
+                speech.speaker and speech.speaker.identity,
+                speech.track_of(speech.speaker),
+            )
+            if recogniser and identity and identity.name and track and _teaches(speech, track):
+                speech.offered, subsegment = True, speech.subsegment
+                features = Pair(subsegment.rows, np.stack(track.rows)[-4:])
+                answer = recogniser.learn(features, identity.name)
+                step = recogniser.steps - 1
+                self.draft.taught.append(Taught(step, subsegment.start, subsegment.end, answer))
+        return len(self.draft.taught) > before
+
+    def _settle(self, horizon: float) -> None:
+        for speech in self.pending:
+            if speech.speaker and (own := speech.subsegment).end <= horizon:
+                speech.speaker.settle(speech)
+                track = speech.track_of(speech.speaker)
+                self.draft.spoken.append(
+                    Spoken(own.start, own.end, speech.speaker, speech.probability, track)
+                )
+        self.pending = [speech for speech in self.pending if speech.subsegment.end > horizon]
+
+    def _retire(self, horizon: float) -> None:
+        for participant, speech in self._speech_by_speaker().items():
+            ends = [*(t.end for t in participant.tracks), *(s.subsegment.end for s in speech)]
+            if ends and max(ends) < horizon:
+                if not participant.accepted:
+                    participant.candidate, participant.accepted = Identity(), True
+                rows = [row for t in participant.tracks if t.founding for row in t.rows]
+                if identity := participant.identity:
+                    self._gallery.remember(
+                        identity, _voice_rows(speech), rows[:: len(rows) // 8 + 1]
+                    )
+                self.participants.remove(participant)
+                participant.history.clear()
+        self.tracks = {n: track for n, track in self.tracks.items() if track.end >= horizon}
+
+
+def _teaches(speech: Speech, track: Track) -> bool:
+    sure = speech.probability > _TEACHING_PROBABILITY and speech.links[track] > _TEACHING_LINK
+    return sure and not speech.offered and track.founding and speech.subsegment.seconds >= 0.5
+
+
+def _voice_rows(speech: Iterable[Speech]) -> list[Vector]:
+    voiced = [s for s in speech if s.voice is not None]
+    count = max(1, round(sum(s.subsegment.seconds for s in voiced) / _SECONDS_A_ROW))
+    pools = (pooled(s.voice for s in voiced[start::count]) for start in range(count))
+    return [direction(pool) for pool in pools if pool is not None]
+
+
+def _continues(before: Tracklet, after: Tracklet) -> bool:
+    """Whether the second starts when and where the first ends, and looks no different."""
+    a, b = before.boxes[-1], after.boxes[0]
+    near = after.times[0] - before.times[-1] < 0.25 and np.abs(a - b).max() < 0.25 * a[3]
+    return bool(near)

@@ -1,0 +1,1 @@
+"""The built-in segmenters. Each is found through its entry point."""

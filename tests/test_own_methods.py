@@ -102,6 +102,7 @@ def test_labels_survive_a_list_in_the_settings(labels):
         ("kld:rate=-1", "rate=-1"),
         ("kld:rate=0.1,rate=0.2", "twice"),
         ("kld:fusion=sum", "Unknown fusion plugin sum"),
+        ("kld:rho=slide", "Did you mean slides"),
         (object(), "not an instance"),
         (["kld", type("kld", (Base,), {})], "Two different methods"),
     ],

@@ -5,9 +5,11 @@ import subprocess
 
 import psutil
 import pytest
+import torch
 
 import avreid
 from avreid.config import load_settings
+from avreid.plugin import Base
 from avreid.runtime.parallel import open_pool
 from tests.helpers import PRECOMPUTED, write_feature_data
 from tools.eq10 import Eq10
@@ -106,3 +108,24 @@ def test_a_run_is_named_or_an_open_one_is_joined_and_left_open(feature_run, tmp_
         assert wandb.run is sweep and not (tmp_path / "out/wandb").exists()
     wandb.teardown()
     assert b"matched/kld:rho=0/fused" in recorded(tmp_path)
+
+
+def test_a_method_runs_on_one_thread_unless_threads_sleep(feature_run, monkeypatch):
+    class Counting(Base):
+        def predict(self, observation):
+            threads.add(torch.get_num_threads())
+            return super().predict(observation)
+
+    monkeypatch.delenv("OMP_WAIT_POLICY", raising=False)
+    threads, words = set(), ["identify.false_alarm=1"]
+    torch.set_num_threads(2)
+    try:
+        avreid.adapt_test(feature_run, methods=Counting)
+        recogniser = avreid.load(feature_run, method=Counting, overrides=words)
+        recogniser.step_features([torch.ones(16), None])
+        assert (threads, torch.get_num_threads()) == ({1}, 2)
+        monkeypatch.setenv("OMP_WAIT_POLICY", "passive")
+        recogniser.step_features([torch.ones(16), None])
+        assert threads == {1, 2}
+    finally:
+        torch.set_num_threads(1)

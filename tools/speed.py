@@ -31,6 +31,7 @@ from avreid.features.store import FeatureStore
 from avreid.modality import Pair, each
 from avreid.models.enrolment import Enrolment
 from avreid.models.training import train_classifiers
+from avreid.runtime.parallel import without_spinning
 from tools import baselines, footage
 from tools.eq10 import Eq10
 
@@ -40,66 +41,54 @@ PRESETS = {"paper": "paper", "stand-ins": "configs/local-onnx.yaml"}
 CLIP_SECONDS = 35
 
 
-def timed(work: Callable[[], T]) -> tuple[float, T]:
-    start = time.perf_counter()
+def timed(work: Callable[[], T], clock: Callable[[], float] = time.perf_counter) -> tuple[float, T]:
+    start = clock()
     result = work()
-    return time.perf_counter() - start, result
+    return clock() - start, result
 
 
+@without_spinning()
 def adaptation(corpus: Path, models: Path, work: Path) -> None:
+    """In CPU seconds, which a busy machine hardly changes."""
     for name, preset in PRESETS.items():
-        settings = load_settings([preset, "configs/qm-gopro.yaml"], {"models.dir": models})
+        settings = load_settings(
+            [preset, "configs/qm-gopro.yaml"], {"models.dir": models, "report.posteriors": True}
+        )
         segments, _ = probe_segments(find_recordings(corpus, settings.data), settings)
         store = FeatureStore(settings)
         first = [s for s in segments if (s.condition, s.split) == ("C1", "enrol")]
         tests = [s for s in segments if (s.condition, s.split) == ("C2", "test")]
         enrolment, features = Enrolment(first, store.load(first)), store.load(tests)
         setup = make_setup(train_classifiers(enrolment, settings), enrolment, settings)
+        build = partial(LabelledStream.build, setup, enrolment.people, tests, features)
+        alone = build(Stream(orders=1))
+        # A takes its orders one after another, so one order's time serves for any number.
+        runs = [
+            timed(partial(_plain_posteriors, setup, alone), time.process_time) for _ in range(3)
+        ]
+        per_order, expected = median(seconds for seconds, _ in runs), runs[0][1]
         for orders in (20, 1):
-            build = partial(
-                LabelledStream.build,
-                setup,
-                enrolment.people,
-                tests,
-                features,
-                Stream(orders=orders),
-            )
-            test_stream = build()
-            plain = partial(_all_orders, setup, test_stream)
-            slow, expected = timed(plain)
-            ours = partial(_through_lightning, setup, build)
-            if orders == 1:
-                # These are short enough for a busy moment to matter, so they take turns.
-                turns = [(timed(plain)[0], timed(ours)[0]) for _ in range(7)]
-                slow, fast = map(median, zip(*turns, strict=True))
-            else:
-                fast = median(timed(ours)[0] for _ in range(3))
-            adapter = Adapter.build("kld", setup, orders)
-            got = [
-                torch.stack(adapter.step(o).prediction.posteriors)
-                for o in test_stream.observations(slice(None))
-            ]
-            error = (torch.stack(got).permute(2, 0, 1, 3) - expected).abs().max()
-            rows = test_stream.views.video.rows.shape[1]
+            fast, got = timed(partial(_our_posteriors, setup, build, orders), time.process_time)
+            slow = orders * per_order
             print(
-                f"kld, {name}, {orders} orders, {rows} rows: A {slow:.2f} s, avreid {fast:.2f} s,"
-                f" {slow / fast:.1f}x; posteriors within {error:.1e}"
+                f"kld, {name}, {orders} orders, {alone.views.video.rows.shape[1]} rows: A"
+                f" {slow:.2f} s, avreid {fast:.2f} s, {slow / fast:.1f}x;"
+                f" posteriors within {(got - expected).abs().max():.1e}"
             )
 
 
-def _through_lightning(setup: Setup, build: Callable[[], LabelledStream]) -> None:
-    """Includes the frozen posteriors and the recording of results."""
-    run_trial("kld", setup, build())
+def _our_posteriors(
+    setup: Setup, build: Callable[[Stream], LabelledStream], orders: int
+) -> torch.Tensor:
+    """The first order's, (2, steps, people). Frozen posteriors and recording are included."""
+    recorder = run_trial("kld", setup, build(Stream(orders=orders))).stream
+    return torch.from_numpy(recorder.posteriors[:2, :, 0])
 
 
-def _all_orders(setup: Setup, test_stream: LabelledStream) -> torch.Tensor:
-    """A: one order after another, without Lightning. Posteriors (orders, steps, 2, people)."""
-    orders = []
-    for order in range(test_stream.plan.shown.shape[1]):
-        adapter = Adapter.build(Eq10, setup, 1)
-        steps = map(adapter.step, test_stream.observations(slice(order, order + 1)))
-        orders.append(torch.stack([torch.cat(step.prediction.posteriors) for step in steps]))
-    return torch.stack(orders)
+def _plain_posteriors(setup: Setup, test_stream: LabelledStream) -> torch.Tensor:
+    """A, without Lightning: (2, steps, people)."""
+    steps = map(Adapter.build(Eq10, setup, 1).step, test_stream.observations(slice(None)))
+    return torch.stack([torch.cat(step.prediction.posteriors) for step in steps], 1)
 
 
 def extraction(corpus: Path, models: Path, work: Path) -> None:

@@ -31,7 +31,7 @@ class AdaptationModule(LightningModule):
         )
 
     @torch.inference_mode(False)
-    def test_step(self, observation: Observation) -> Step:
+    def test_step(self, observation: Observation) -> Step:  # type: ignore[override]
         stop_if_cancelled()
         if observation.audio.rows.is_inference():
             observation = Pair(*(view.to(view.rows.device, copy=True) for view in observation))

@@ -18,8 +18,10 @@ from avreid.runs.record import locked
 from avreid.runs.run import Run, open_run
 from avreid.runs.states import saved_states
 from avreid.runtime.outputs import StrPath
+from avreid.runtime.parallel import without_spinning
 
 
+@without_spinning()
 def enrol(
     run: StrPath,
     person: str,

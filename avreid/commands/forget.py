@@ -17,8 +17,10 @@ from avreid.runs.record import file_mode, locked
 from avreid.runs.run import Run, open_run
 from avreid.runs.states import saved_states
 from avreid.runtime.outputs import StrPath, write_settings
+from avreid.runtime.parallel import without_spinning
 
 
+@without_spinning()
 def forget(run: StrPath, person: str, *, config: Config = None, overrides: Overrides = None) -> Run:
     """Remove `person` from the models, the saved states and the feature cache."""
     name = clean_name(str(person))

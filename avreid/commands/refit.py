@@ -10,9 +10,11 @@ from avreid.runs.rebuilding import extract_again, succeed
 from avreid.runs.record import locked
 from avreid.runs.run import Run, open_run, usable_settings
 from avreid.runtime.outputs import StrPath
+from avreid.runtime.parallel import without_spinning
 from avreid.runtime.registry import check_names
 
 
+@without_spinning()
 def refit(run: StrPath, *, config: Config = None, overrides: Overrides = None) -> Run:
     """Rebuild a run from its recorded sources, with today's extractors or other settings.
 

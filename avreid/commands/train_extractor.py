@@ -17,9 +17,11 @@ from avreid.features.weight_files import write_weights
 from avreid.media.sound import Samples, read_sound
 from avreid.runtime.devices import check_device
 from avreid.runtime.outputs import StrPath
+from avreid.runtime.parallel import without_spinning
 from avreid.runtime.registry import find
 
 
+@without_spinning()
 def train_extractor(
     name: str,
     speech: StrPath,

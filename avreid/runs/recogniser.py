@@ -26,12 +26,14 @@ from avreid.runs.record import locked, stored_record
 from avreid.runs.run import Run
 from avreid.runs.signature import same_settings, signature
 from avreid.runs.states import SavedState, read_state, state_path, write_state
+from avreid.runtime.parallel import without_spinning
 from avreid.runtime.variants import MethodSpec
 
 
 class Recogniser:
     """Names people one segment at a time. It changes no file until `save` is called."""
 
+    @without_spinning()
     def __init__(self, run: Run, method: MethodSpec | None = None, *, fresh: bool = False) -> None:
         if not run.people:
             raise RunError(f"Nobody is enrolled in {run.folder}. `avreid enrol` adds someone.")
@@ -54,6 +56,7 @@ class Recogniser:
     def people(self) -> list[str]:
         return self.run.people
 
+    @without_spinning()
     def predict(
         self,
         waveform: ArrayLike | None = None,
@@ -70,6 +73,7 @@ class Recogniser:
         observation = self._observe(self._features(waveform, frames, sample_rate, fps))
         return make_answer(self.people, *self._gated.predict(observation), None)
 
+    @without_spinning()
     def step(
         self,
         waveform: ArrayLike | None = None,
@@ -81,6 +85,7 @@ class Recogniser:
         """As `predict`, then learn from the segment."""
         return self.step_features(self._features(waveform, frames, sample_rate, fps))
 
+    @without_spinning()
     def step_features(self, features: Sequence[ArrayLike | None]) -> Answer:
         """As `step`, from (audio, video): each rows (rows, dim), a vector (dim,) or None."""
         features = live_features(features)

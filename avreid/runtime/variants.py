@@ -54,18 +54,13 @@ def checked_variants(
     methods: MethodSpec | Sequence[MethodSpec], settings: Settings
 ) -> list[Variant]:
     """The methods, each once, after checking their names and options."""
-    given: list[Any] = []
-    for method in methods if isinstance(methods, list | tuple) else [methods]:
-        # A list in the settings was split at every comma, those between options too.
-        if isinstance(method, str) and "=" in method.partition(":")[0] and ":" in str(given[-1:]):
-            given[-1] += f",{method}"
-        else:
-            given.append(method)
     variants: dict[str, Variant] = {}
+    given = _rejoined(methods) if isinstance(methods, list | tuple) else [methods]
     for variant in map(variant_of, given):
         variant.plugin.checked_options(variant.all_options(settings))
-        if variant.options.get("fusion") and variant.plugin.package == "avreid":
-            locate("fusion", variant.options["fusion"])
+        for kind in ("rho", "fusion") if variant.plugin.package == "avreid" else ():
+            if isinstance(name := variant.options.get(kind), str) and name[:1].isalpha():
+                locate(kind, name)
         if variants.setdefault(variant.label, variant).plugin.factory is not variant.plugin.factory:
             raise SettingsError(f"Two different methods are called {variant.label}. Rename one.")
     if not variants:
@@ -74,6 +69,18 @@ def checked_variants(
     if baseline != "base" and baseline not in variants:
         raise SettingsError(f"report.baseline={baseline} is not among {', '.join(variants)}.")
     return list(variants.values())
+
+
+def _rejoined(methods: Sequence[MethodSpec]) -> list[Any]:
+    """A list in the settings was split at every comma, those between a method's options too."""
+    joined: list[Any] = []
+    for method in methods:
+        is_option = isinstance(method, str) and "=" in method.partition(":")[0]
+        if is_option and joined and isinstance(joined[-1], str):
+            joined[-1] += f",{method}"
+        else:
+            joined.append(method)
+    return joined
 
 
 @cache

@@ -126,3 +126,13 @@ def test_a_later_format_asks_for_an_upgrade(run):
     (run / "run.json").write_text(json.dumps(record | {"format": 99}))
     with pytest.raises(RunError, match="Upgrade avreid"):
         open_run(run)
+
+
+@with_runs(EMBEDDINGS)
+def test_it_can_be_refitted_with_another_preset(run, media_data, tmp_path, monkeypatch):
+    shutil.copytree(media_data, tmp_path / "synthetic")
+    monkeypatch.chdir(tmp_path)
+    avreid.refit(run, config="paper", overrides=WORDS)
+    refitted = open_run(run)
+    assert refitted.people == ["synthetic-1", "synthetic-2", "synthetic-3"]
+    assert (refitted.settings.video.features, refitted.settings.video.counts) == ("histogram", None)

@@ -35,6 +35,7 @@ def main(*others: str) -> None:
         # An optional dependency may be missing. Some libraries load a name on first access.
         with suppress(ImportError):
             getattr(import_module(module), attribute, None)
+    import_module("PIL.Image").init()  # Its file formats.
 
 
 if __name__ == "__main__":

@@ -77,7 +77,7 @@ def test_features_are_taken_as_plain_arrays_and_copied(feature_run, tmp_path):
     expected = video.copy()
     model.step_features((audio, video))
     video[:] = 0
-    assert np.array_equal(list(read_state(model.save())[0].journal)[-1].features.video, expected)
+    assert np.array_equal(list(read_state(model.save()).journal)[-1].features.video, expected)
     for bad in ((audio * np.nan, None), (None, video[None]), (audio,), ("text", None)):
         with pytest.raises(DataError, match="features"):
             model.step_features(bad)

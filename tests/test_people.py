@@ -22,7 +22,7 @@ from tests.helpers import EVERYONE, pictures, synthetic_rows, voice, write_media
 
 def journal(run):
     [path] = state_paths(open_run(run))
-    return list(read_state(path)[0].journal)
+    return list(read_state(path).journal)
 
 
 @pytest.fixture

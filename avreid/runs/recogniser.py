@@ -48,9 +48,9 @@ class Recogniser:
         self._signature = signature(adapter)
         self._path = state_path(run, self.method)
         self.reset()
-        self._on_disk = (
-            self._digest_on_disk() if fresh or not self._path.exists() else self._resume()
-        )
+        self._on_disk = self._digest_on_disk()
+        if self._on_disk and not fresh:
+            self._resume(read_state(self._path))
 
     @property
     def people(self) -> list[str]:
@@ -136,11 +136,11 @@ class Recogniser:
                 )
             # The tensors hold only for these very weights, wherever the run is taken.
             self.run.store_models(self.run.folder)
-            self._on_disk = write_state(self.run, state)
+            write_state(self.run, state)
+            self._on_disk = self._digest_on_disk()
         return self._path
 
-    def _resume(self) -> str:
-        saved, digest = read_state(self._path)
+    def _resume(self, saved: SavedState) -> None:
         try:
             restored = self._restore(saved)
         except (PluginError, RuntimeError):  # The tensors do not fit after all.
@@ -148,7 +148,6 @@ class Recogniser:
         if not restored:
             self._replay(saved.journal)
         self._journal, self.steps = saved.journal, saved.steps
-        return digest
 
     def _restore(self, saved: SavedState) -> bool:
         """Load the method's tensors, if they are valid or the method can upgrade them."""

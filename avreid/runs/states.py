@@ -1,6 +1,5 @@
 """Adapted states: one file for each method, beside the enrolled models and never over them."""
 
-import hashlib
 import json
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -43,11 +42,11 @@ def state_paths(run: Run) -> list[Path]:
 
 
 def saved_states(run: Run) -> list[SavedState]:
-    return [read_state(path)[0] for path in state_paths(run)]
+    return [read_state(path) for path in state_paths(run)]
 
 
-def write_state(run: Run, state: SavedState) -> str:
-    """Returns the file's digest. Needs the run's lock."""
+def write_state(run: Run, state: SavedState) -> None:
+    """Needs the run's lock."""
     index, rows = state.journal.pack()
     record = {
         "format": FORMAT,
@@ -60,22 +59,19 @@ def write_state(run: Run, state: SavedState) -> str:
     tensors["record"] = torch.frombuffer(bytearray(json.dumps(record).encode()), dtype=torch.uint8)
     content = seal(tensors)
     write_atomically(state_path(run, state.method), content, mode=file_mode(run.folder))
-    return hashlib.sha256(content).hexdigest()
 
 
-def read_state(path: Path) -> tuple[SavedState, str]:
-    """The state, and the file's digest."""
+def read_state(path: Path) -> SavedState:
     content = path.read_bytes()
     with reporting_damage(str(path), " `avreid reset RUN` goes back to the enrolled state."):
         tensors = unseal(content)
         record = json.loads(tensors["record"].numpy().tobytes())
         require_known_format(record, path, "state")
         journal = Journal.unpack(record["journal"], part(tensors, "journal"))
-        state = SavedState(
+        return SavedState(
             record["method"],
             record["steps"],
             journal,
             part(tensors, "adapted"),
             record["signature"],
         )
-    return state, hashlib.sha256(content).hexdigest()

@@ -37,7 +37,7 @@ def _checksum(tensors: State) -> torch.Tensor:
     digest = hashlib.sha256()
     for name in sorted(tensors):
         flat = tensors[name].detach().cpu().contiguous().flatten()
-        digest.update(
-            name.encode() + (flat.view(torch.uint8).numpy().tobytes() if len(flat) else b"")
-        )
+        digest.update(name.encode())
+        if len(flat):
+            digest.update(flat.view(torch.uint8).numpy().data)
     return torch.tensor(list(digest.digest()), dtype=torch.uint8)

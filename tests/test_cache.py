@@ -108,7 +108,7 @@ def test_every_bad_file_is_named_and_the_others_work_is_kept(data, tmp_path, mon
     (data / "a/cut.mp4").write_bytes((data / "a/clip.mp4").read_bytes()[:5000])
     (data / "b/empty.mov").touch()
     with pytest.raises(
-        MediaError, match=r"(?s)2 files.*cut\.mp4: damaged.*empty\.mov: the file is empty"
+        MediaError, match=r"(?s)2 files.*cut\.mp4: cut short.*empty\.mov: the file is empty"
     ):
         avreid.extract(data, overrides=[f"cache.dir={tmp_path / 'cache'}"])
     (data / "a/cut.mp4").unlink()

@@ -26,7 +26,7 @@ from avreid.runtime.devices import check_device
 from avreid.runtime.registry import find
 
 # Raise this when decoding, speech detection or tracking changes what an extractor is given.
-PIPELINE_VERSION = 1
+PIPELINE_VERSION = 2
 # Frames held at once: a default segment in 4K. A larger one is decoded twice, in parts.
 _MAX_FRAME_BYTES = 350_000_000
 _BLACK_LEVEL = 8

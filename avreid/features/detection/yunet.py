@@ -35,7 +35,7 @@ class YuNet:
     faces. Each frame is searched by itself, so `detect` may be given just one.
     """
 
-    version = 2
+    version = 3
 
     def __init__(
         self, resources: Resources, file: str | None = None, size: int = 640, threshold: float = 0.7

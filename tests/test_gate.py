@@ -12,8 +12,16 @@ from avreid.adaptation.protocols import NOBODY
 from avreid.errors import SettingsError
 from avreid.evaluation.open_set import stranger_draws
 from avreid.features.calibration import Calibration
+from avreid.media.container import measure_duration
 from avreid.modality import Pair
-from tests.helpers import EVERYONE, PRECOMPUTED, observe, synthetic_rows, write_feature_data
+from tests.helpers import (
+    EVERYONE,
+    PRECOMPUTED,
+    observe,
+    synthetic_rows,
+    write_feature_data,
+    write_media,
+)
 from tests.world import PEOPLE, World, same_state
 
 SHUFFLED = np.random.default_rng(0).permutation(np.repeat(range(PEOPLE), 10))
@@ -181,3 +189,9 @@ def test_features_with_no_calibration_are_refused_until_told_how_to_go_on(featur
         avreid.load(feature_run, overrides=lacking)
     model = avreid.load(feature_run, overrides=[*lacking, *EVERYONE])
     assert model.step_features(synthetic_rows(STRANGER, np.random.default_rng(0))).person
+
+
+@pytest.mark.parametrize("rate", [8000, 16_000])
+def test_telephone_sound_is_flagged(tmp_path, caplog, rate):
+    measure_duration(write_media(tmp_path / "call.m4a", sound=np.zeros(rate), rate=rate))
+    assert ("call.m4a has 8000 Hz sound" in caplog.text) == (rate == 8000)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import lru_cache
 from itertools import islice
 from pathlib import Path
 
@@ -9,6 +10,7 @@ import av
 from av.container import InputContainer
 from av.stream import Disposition, Stream
 
+from avreid._internal.progress import log
 from avreid.errors import MediaError
 from avreid.media.damage import Damage, report
 from avreid.media.packets import Packets
@@ -26,6 +28,7 @@ _OPTIONS = {
 # These state their length; the others' is FFmpeg's estimate.
 _STATED_LENGTH = ("mov", "matroska", "flv", "flac", "avi", "aiff")
 _SHORTFALL_SECONDS = 1.0
+_TELEPHONE_RATE = 8000
 _LONGEST_OGG_PAGE = 65_307
 _NO_INDEX = (
     "cut short before its index was written, as when a battery dies, so none of it can be decoded."
@@ -98,6 +101,16 @@ def check_frame_size(path: Path, width: int, height: int) -> None:
         )
 
 
+@lru_cache
+def warn_once_if_narrowband(source: Path | str, sample_rate: int) -> None:
+    if 0 < sample_rate <= _TELEPHONE_RATE:
+        log.warning(
+            "%s has %d Hz sound, where voices match less reliably (see docs/strangers.md).",
+            source,
+            sample_rate,
+        )
+
+
 def measure_duration(path: Path, damage: Damage | None = None) -> float:
     """Seconds up to the last packet's end. Headers may lack the length, or overstate it.
 
@@ -113,6 +126,8 @@ def measure_duration(path: Path, damage: Damage | None = None) -> float:
             if not video.codec_context:
                 raise MediaError(f"{path}: its video codec cannot be decoded")
             check_frame_size(path, video.width, video.height)
+        if sound := audio_streams(container):
+            warn_once_if_narrowband(path, sound[0].sample_rate)
         zero, packets = origin(container), Packets(container, streams)
         incomplete = [packets.end - zero for packet in packets if packet.is_corrupt]
         duration = max(packets.end - zero, 0.0)

@@ -11,6 +11,7 @@ from torch import Tensor
 from avreid.config import Settings
 from avreid.errors import DataError
 from avreid.features.protocols import Rows, absent
+from avreid.media.container import warn_once_if_narrowband
 from avreid.media.pictures import Frame, sample_times
 from avreid.media.sound import Samples, mix_down, resample
 from avreid.modality import MODALITIES, Modality, Pair
@@ -41,6 +42,7 @@ def live_sound(waveform: ArrayLike, sample_rate: int | None) -> Samples:
             "A waveform needs its rate in hertz, from 1,000 to 768,000, as in sample_rate=16000;"
             f" got {sample_rate}."
         )
+    warn_once_if_narrowband("The waveform", int(sample_rate))
     channels = samples.T if len(samples) > samples.shape[1] else samples
     return resample(mix_down(channels.astype(np.float32)), int(sample_rate))
 

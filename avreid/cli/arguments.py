@@ -29,6 +29,10 @@ Output = Annotated[
 Overwrite = Annotated[
     bool, typer.Option("--overwrite", help="Replace earlier results in the output.")
 ]
+Pictures = Annotated[
+    bool,
+    typer.Option("--pictures", help="Store faces and a playable copy with the report."),
+]
 Methods = Annotated[
     list[str] | None,
     typer.Option(

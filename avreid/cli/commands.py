@@ -11,7 +11,7 @@ import typer
 
 import avreid
 from avreid.cli import terminal
-from avreid.cli.arguments import Configs, Methods, Output, Overwrite, Words, parse, words
+from avreid.cli.arguments import Configs, Methods, Output, Overwrite, Pictures, Words, parse, words
 from avreid.errors import AvreidError, SettingsError
 from avreid.reports.table import Table, number
 from avreid.runtime.outputs import BENCHMARK_FOLDER, RESULTS_FOLDER, RUN_FOLDER, TIMELINE_FOLDER
@@ -144,6 +144,7 @@ def identify(
     fresh: Annotated[
         bool, typer.Option("--fresh", help="Start from the enrolled state, not the saved one.")
     ] = False,
+    pictures: Pictures = False,
     config: Configs = None,
     overwrite: Overwrite = False,
 ) -> None:
@@ -151,7 +152,15 @@ def identify(
     (run, *media), settings = parse("RUN MEDIA...", given, config, [method] if method else ())
     TIMELINE_FOLDER.choose(output, overwrite)
     found = avreid.identify(
-        run, media, output, method=method, save=save, fresh=fresh, overwrite=overwrite, **settings
+        run,
+        media,
+        output,
+        method=method,
+        save=save,
+        fresh=fresh,
+        pictures=pictures,
+        overwrite=overwrite,
+        **settings,
     )
     _show_people(found)
 
@@ -160,13 +169,14 @@ def identify(
 def diarize(
     given: Annotated[Words, words("MEDIA...")] = None,
     output: Output = None,
+    pictures: Pictures = False,
     config: Configs = None,
     overwrite: Overwrite = False,
 ) -> None:
     """Tell people apart in footage, with nobody enrolled. The default preset is deep."""
     media, settings = parse("MEDIA...", given, config)
     TIMELINE_FOLDER.choose(output, overwrite)
-    _show_people(avreid.diarize(media, output, overwrite=overwrite, **settings))
+    _show_people(avreid.diarize(media, output, pictures=pictures, overwrite=overwrite, **settings))
 
 
 @app.command()

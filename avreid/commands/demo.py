@@ -48,7 +48,12 @@ def demo(
     # Everyone in the conversation is enrolled.
     closed_set = override(settings, {"identify.false_alarm": 1})
     found = identify(
-        run, data / "conversation.mp4", folder / "timeline", overrides=asdict(closed_set)
+        run,
+        data / "conversation.mp4",
+        folder / "timeline",
+        pictures=True,
+        notices=[NOTICE],
+        overrides=asdict(closed_set),
     )
     for row in score(found.folder, data / "truth.csv").total.itertuples():
         log.info(

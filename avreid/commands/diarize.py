@@ -7,6 +7,7 @@ from avreid.config import Config, Overrides, load_settings
 from avreid.data.discovery import media_files
 from avreid.features.store import FeatureStore
 from avreid.reports.timeline_files import Identified
+from avreid.reports.timeline_page import ReportOptions
 from avreid.runtime.outputs import TIMELINE_FOLDER, StrPath
 from avreid.runtime.registry import check_names
 
@@ -15,6 +16,7 @@ def diarize(
     media: StrPath | Iterable[StrPath],
     output: StrPath | None = None,
     *,
+    pictures: bool = False,
     config: Config = None,
     overrides: Overrides = None,
     overwrite: bool = False,
@@ -22,5 +24,5 @@ def diarize(
     """As `identify`, with nobody enrolled: everyone gets a label. The default preset is `deep`."""
     settings = load_settings(config, overrides, load_settings("deep"))
     check_names(settings)
-    folder = TIMELINE_FOLDER.choose(output, overwrite)
-    return follow_people(media_files(media), folder, FeatureStore(settings), overwrite=overwrite)
+    report = ReportOptions(TIMELINE_FOLDER.choose(output, overwrite), pictures=pictures)
+    return follow_people(media_files(media), report, FeatureStore(settings), overwrite=overwrite)

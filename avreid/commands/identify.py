@@ -13,6 +13,7 @@ from avreid.errors import MediaError, listing
 from avreid.features.probing import raise_faults
 from avreid.features.store import FeatureStore
 from avreid.reports.timeline_files import Identified, write_timelines
+from avreid.reports.timeline_page import ReportOptions
 from avreid.runs.recogniser import Recogniser
 from avreid.runtime.outputs import TIMELINE_FOLDER, StrPath, write_provenance
 
@@ -25,6 +26,8 @@ def identify(
     method: str | None = None,
     save: bool = False,
     fresh: bool = False,
+    pictures: bool = False,
+    notices: Sequence[str] = (),
     config: Config = None,
     overrides: Overrides = None,
     overwrite: bool = False,
@@ -32,6 +35,7 @@ def identify(
     """Say who is seen and who speaks when in `media`, adapting from file to file.
 
     It starts from the run's saved state, unless `fresh`, and stores the new one only if `save`.
+    With `pictures`, the output holds thumbnails and playable copies. `notices` head the report.
     If some files cannot be read, the others' results are written before MediaError is raised.
     """
     folder = TIMELINE_FOLDER.choose(output, overwrite)
@@ -40,21 +44,23 @@ def identify(
     if recogniser.steps:
         log.info("Resuming from the saved state, after %d steps.", recogniser.steps)
     recogniser.run.note_shown(paths)
+    report = ReportOptions(folder, recogniser.run.folder, pictures, notices)
     return follow_people(
-        paths, folder, recogniser.store, recogniser, save=save, overwrite=overwrite
+        paths, report, recogniser.store, recogniser, save=save, overwrite=overwrite
     )
 
 
 def follow_people(
     paths: Sequence[Path],
-    folder: Path,
+    report: ReportOptions,
     store: FeatureStore,
     recogniser: Recogniser | None = None,
     *,
     save: bool = False,
     overwrite: bool = False,
 ) -> Identified:
-    """One session over `paths`, written to `folder`."""
+    """One session over `paths`, written to `report.folder`."""
+    folder = report.folder
     settings = recogniser.run.settings if recogniser else store.settings
     session, evidence = Session(store, recogniser), EvidenceStore(settings)
     sources, faults = evidence.extract(paths)
@@ -70,7 +76,7 @@ def follow_people(
     if recogniser:
         settings = override(settings, {"identify.method": recogniser.method})
     with TIMELINE_FOLDER.staged(folder, overwrite) as stage:
-        write_timelines(stage, tables, faults)
+        write_timelines(stage, tables, faults, report)
         write_provenance(stage, settings, evidence.stages.description)
     if damaged := [source.path for source in sources if source.damage]:
         log.warning("Parts of %s could not be read; damaged.csv lists them.", listing(damaged, 3))

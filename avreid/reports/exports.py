@@ -1,16 +1,20 @@
 """A conversation's turns in the formats that other tools read."""
 
 import html
+import mimetypes
 import os
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
-from urllib.parse import quote
+from urllib.parse import quote, unquote
 
 import pandas as pd
+from pympi import Eaf
 
 from avreid.conversation.tables import merged
+
+_NOT_XML = re.compile("[\x00-\x1f\ud800-\udfff\ufffe\uffff]")
 
 
 class Lane(NamedTuple):
@@ -50,6 +54,33 @@ def webvtt(timeline: pd.DataFrame) -> Iterator[str]:
         doing = " (heard)" if not row.visible else " (speaking)" * row.speaking
         text = html.escape(f"{row.person}{row.stranger}{doing}", quote=False)
         yield f"\n{clock(row.start, 3)} --> {clock(row.end, 3)}\n{text}\n"
+
+
+def elan(people: Sequence[Lane], media: Path, kind: str, folder: Path) -> Eaf:
+    """Two tiers for each person. The file will lie in `folder`; `kind` is video or sound."""
+    document = Eaf(author="avreid")
+    document.remove_tier("default")
+    # ELAN takes what follows `file://` as a path, with no percent-decoding.
+    url = unquote(media.absolute().as_uri(), errors="surrogateescape")
+    if media.is_file() and not _NOT_XML.search(url):
+        mime = mimetypes.guess_type(media)[0] or f"{'audio' if kind == 'sound' else kind}/*"
+        document.add_linked_file(url, relative_path(media, folder), mime)
+    for lane in people:
+        name = _NOT_XML.sub("\ufffd", lane.label)
+        for doing, spans in (("heard", lane.heard), ("seen", lane.seen)):
+            document.add_tier(tier := f"{name} ({doing})", part=name, ann="avreid")
+            for start, end in ((round(1000 * a), round(1000 * b)) for a, b in spans):
+                if start < end:
+                    document.add_annotation(tier, start, end, name)
+    return document
+
+
+def relative_path(path: Path, folder: Path) -> str | None:
+    """The way from `folder` to `path`. There is none to another drive."""
+    if path.absolute().drive != folder.absolute().drive:
+        return None
+    relative = Path(os.path.relpath(path.parent.resolve() / path.name, folder)).as_posix()
+    return relative if relative.startswith("../") else f"./{relative}"
 
 
 def clock(seconds: float, decimals: int = 0) -> str:

@@ -13,9 +13,10 @@ from avreid.conversation.draft import Taught
 from avreid.conversation.tables import Tables
 from avreid.features.probing import Faults
 from avreid.modality import MODALITIES
-from avreid.reports.exports import clock, lanes, rttm, unique_keys, webvtt
-from avreid.reports.page import write_page
+from avreid.reports.exports import clock, elan, lanes, rttm, unique_keys, webvtt
 from avreid.reports.table import Table
+from avreid.reports.timeline_media import media_kind
+from avreid.reports.timeline_page import ReportOptions, totals, write_report
 from avreid.runtime.outputs import csv_rows
 
 _AUDITED = (
@@ -43,21 +44,16 @@ class Identified(Tables):
 
 
 def totals_table(tables: Tables) -> Table:
-    people = tables.people
-    totals = people.groupby(people["person"] + people["stranger"], sort=False)[
-        ["seconds_seen", "seconds_heard", "turns"]
-    ].sum()
     rows = [
         [label, clock(seen), clock(heard), str(turns)]
-        for label, seen, heard, turns in totals.sort_values(
-            "seconds_heard", ascending=False, kind="stable"
-        ).itertuples()
+        for label, seen, heard, turns in totals(tables.people).itertuples()
     ]
     note = f"Out of {clock(sum(source.seconds for source in tables.sources))} of footage."
     return Table("totals", "Who was there", note, ["person", "seen", "heard", "turns"], rows)
 
 
-def write_timelines(folder: Path, tables: Tables, faults: Faults) -> None:
+def write_timelines(folder: Path, tables: Tables, faults: Faults, options: ReportOptions) -> None:
+    """Into `folder`, which is to become `options.folder`."""
     for name in ("timeline", "faces", "speech", "people"):
         table = getattr(tables, name)
         _write_csv(folder / f"{name}.csv", table.columns, table.itertuples(index=False))
@@ -75,7 +71,6 @@ def write_timelines(folder: Path, tables: Tables, faults: Faults) -> None:
 
     keys = unique_keys([source.path for source in tables.sources])
     by_path: dict[str, pd.DataFrame] = dict(list(tables.timeline.groupby("path")))
-    files = []
     with open_text(folder / "timeline.rttm") as turns:
         for source in tables.sources:
             key, timeline = keys[source.path], by_path.get(str(source.path), tables.timeline[:0])
@@ -85,8 +80,10 @@ def write_timelines(folder: Path, tables: Tables, faults: Faults) -> None:
             make_folder(path.parent)
             with open_text(path) as subtitles:
                 subtitles.writelines(webvtt(timeline))
-            title = Path(key).with_name(source.path.name)
-            files.append({"title": title, "end": source.seconds, "lanes": people})
+            if (kind := media_kind(source)) != "photo":
+                name = Path("elan", f"{key}.eaf")
+                make_folder(folder / name.parent)
+                elan(people, source.path, kind, options.folder / name.parent).to_file(folder / name)
     recordings = [
         {"path": str(s.path), "key": keys[s.path], "sha256": s.digest, "seconds": s.seconds}
         | {"size": s.size, "rotation": s.rotation}
@@ -94,14 +91,7 @@ def write_timelines(folder: Path, tables: Tables, faults: Faults) -> None:
     ]
     record = {"enrolled": tables.enrolled, "recordings": recordings}
     write_atomically(folder / "sources.json", json.dumps(record, indent=1).encode())
-    write_page(
-        folder / "report.html",
-        "timeline.html",
-        totals=totals_table(tables),
-        files=files,
-        faults=faults.values(),
-        clock=clock,
-    )
+    write_report(folder, tables, faults, keys, options)
 
 
 def _write_csv(path: Path, columns: Any, rows: Any) -> None:

@@ -51,6 +51,8 @@ class FolderKind:
     own: tuple[str, ...]
     # Where a pattern could also match a user's file, the folder keeps a list of its own instead.
     listed: bool = False
+    # Subfolders that keep such a list.
+    listed_within: tuple[str, ...] = ()
 
     def choose(self, output: StrPath | None, overwrite: bool) -> Path:
         """The folder to write, checked before any slow work."""
@@ -94,8 +96,11 @@ class FolderKind:
         return (*self.own, "settings.yaml", "versions.json", "wandb/*", "avreid_logs/*", *hidden)
 
     def _foreign_files(self, folder: Path) -> Iterator[str]:
-        record = folder / _WRITTEN
-        written = set(record.read_bytes().split(b"\0")) if record.is_file() else set()
+        written = set()
+        for prefix in ("", *(f"{name}/" for name in self.listed_within)):
+            if (record := folder / prefix / _WRITTEN).is_file():
+                names = [os.fsencode(_WRITTEN), *record.read_bytes().split(b"\0")]
+                written |= {os.fsencode(prefix) + name for name in names}
         for name in _files(folder):
             if os.fsencode(name) not in written and not any(
                 fnmatchcase(name, own) for own in self.patterns
@@ -148,22 +153,18 @@ RESULTS_FOLDER = FolderKind(
 )
 BENCHMARK_FOLDER = FolderKind("benchmark", (*RESULTS_FOLDER.own, f"{UNFINISHED}/*"), listed=True)
 TIMELINE_FOLDER = FolderKind("timeline", ("timeline.csv",), listed=True)
-_TIMELINE_FILES = (
-    *(f"{name}.csv" for name in ("timeline", "faces", "speech", "people", "audit")),
-    *("timeline.rttm", "report.html", "sources.json", "settings.yaml", "versions.json", _WRITTEN),
-)
 DEMO_FOLDER = FolderKind(
     "demo",
     (
         *("synthetic-data/manifest.csv", "synthetic-data/*/synthetic-*.mp4"),
         *("synthetic-data/conversation.mp4", "synthetic-data/truth.csv"),
-        *(f"timeline/{name}" for name in (*_TIMELINE_FILES, "subtitles/conversation.vtt")),
         *(
             f"{kind.default}/{own}"
             for kind in (RUN_FOLDER, RESULTS_FOLDER)
             for own in kind.patterns
         ),
     ),
+    listed_within=(TIMELINE_FOLDER.default,),
 )
 
 

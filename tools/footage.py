@@ -1,4 +1,4 @@
-"""1080p test footage, made by enlarging the corpus and adding sensor noise."""
+"""Test footage at a camera's size, made by enlarging small recordings."""
 
 from collections.abc import Iterator
 from itertools import islice
@@ -33,6 +33,31 @@ def enlarge(source: Path, target: Path, seconds: int, b_frames: int = 3) -> Path
         for planes in islice(_noisy_frames(source), seconds * FPS):
             container.mux(video.encode(av.VideoFrame.from_ndarray(planes, "yuv420p")))
         container.mux(video.encode())
+    return target
+
+
+def scale(source: Path, target: Path, height: int) -> Path:
+    """The same pictures at another height, and the same sound. An existing `target` is kept."""
+    if target.exists():
+        return target
+    options = {"preset": "ultrafast", "crf": "16"}
+    with (
+        replacing(target) as partial,
+        av.open(str(partial), "w", "mp4") as output,
+        av.open(str(source)) as original,
+    ):
+        small = original.streams.video[0]
+        width = 2 * round(small.width * height / small.height / 2)
+        video = output.add_stream("libx264", FPS, options, width=width, height=height)
+        audio = output.add_stream_from_template(original.streams.audio[0])
+        for packet in original.demux():
+            if packet.stream is small:
+                for frame in small.decode(packet):
+                    output.mux(video.encode(frame.reformat(width, height, interpolation="BICUBIC")))
+            elif packet.dts is not None:
+                packet.stream = audio
+                output.mux(packet)
+        output.mux(video.encode())
     return target
 
 

@@ -41,3 +41,6 @@ class Draft:
     sighted: list[Sighted] = field(default_factory=list)
     spoken: list[Spoken] = field(default_factory=list)
     taught: list[Taught] = field(default_factory=list)
+
+    def clear(self) -> None:
+        self.sighted, self.spoken, self.taught = [], [], []

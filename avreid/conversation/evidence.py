@@ -44,6 +44,8 @@ class Evidence:
     end: float
     speech: list[Subsegment]
     faces: list[Tracklet]
+    # Live speech that is still going on. The next evidence takes it back, unless it repeats it.
+    tentative: list[Subsegment] = field(default_factory=list)
 
     def to_arrays(self) -> dict[str, NDArray[Any]]:
         arrays = {"span": np.array([self.start, self.end, len(self.speech), len(self.faces)])}

@@ -22,14 +22,12 @@ from avreid.features.cache import Cache, span_name
 from avreid.features.probing import Faults
 from avreid.media.damage import Damage
 from avreid.media.photos import is_photo
-from avreid.media.pictures import Frame, read_frames, sample_times
+from avreid.media.pictures import distinct_frames, read_frames, sample_times
 from avreid.media.sound import Span, read_sound
 from avreid.runtime.parallel import open_pool, stop_if_cancelled
 
 # Files are observed in blocks of about this many seconds, with some sound from either side.
 _BLOCK, _CONTEXT = 30.0, 2.5
-# A picture that stays on screen is looked at again after this many seconds.
-_HELD = 0.4
 
 _thread = threading.local()
 
@@ -138,7 +136,7 @@ def _observe(job: _Job, stages: Stages) -> Iterator[dict[str, NDArray[Any]]]:
     for (start, end), span, own in zip(job.blocks, spans, times, strict=True):
         observer, size = Observer(stages, start, start - span[0]), (0, 0)
         observer.speech.push(next(sounds))
-        for frame in _distinct(islice(frames, len(own)), own, start):
+        for frame in distinct_frames(islice(frames, len(own)), own, start):
             stop_if_cancelled()
             observer.faces.push(frame)
             size = frame.image.shape[1::-1]
@@ -151,15 +149,3 @@ def _observe(job: _Job, stages: Stages) -> Iterator[dict[str, NDArray[Any]]]:
         check()
         cache.put_arrays(source.digest, span_name(job.key, (start, end)), arrays)
         yield arrays
-
-
-def _distinct(
-    frames: Iterator[Frame | None], times: Sequence[float], start: float
-) -> Iterator[Frame]:
-    """A repeated frame would pass for a still mouth, so it is left out unless it is held long."""
-    previous, shown = None, -math.inf
-    for frame, time in zip(frames, times, strict=True):
-        if frame and (frame is not previous or time - shown >= _HELD):
-            shown = time if frame is previous else max(frame.time, start, shown + 0.001)
-            previous = frame
-            yield frame if shown == frame.time else Frame(frame.image, shown)

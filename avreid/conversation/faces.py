@@ -75,11 +75,14 @@ class FaceObserver:
                 track.boxes, track.rows = [], []
         return tracklets
 
-    def clips(self, origin: float) -> dict[int, FaceClip]:
-        """Each track's crops, timed from `origin`. Earlier ones are dropped for good."""
+    def drop_before(self, origin: float) -> None:
         for track in self._tracks.values():
             track.crops = {time: crop for time, crop in track.crops.items() if time >= origin}
         self._tracks = {key: t for key, t in self._tracks.items() if t.crops or t.boxes}
+
+    def clips(self, origin: float) -> dict[int, FaceClip]:
+        """Each track's crops, timed from `origin`. Earlier ones are dropped for good."""
+        self.drop_before(origin)
         return {
             track.number: FaceClip(np.array([*track.crops]) - origin, [*track.crops.values()])
             for track in self._tracks.values()

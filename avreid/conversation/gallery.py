@@ -23,13 +23,24 @@ class Gallery:
     """`identities` lists the enrolled first, in the run's order."""
 
     def __init__(self, recogniser: Recogniser | None, calibrations: Pair[Calibration]) -> None:
-        self.recogniser, self.calibrations = recogniser, calibrations
-        self.identities = [Identity(name) for name in (recogniser.people if recogniser else [])]
-        self.enrolled = len(self.identities)
+        self.calibrations = calibrations
+        self.identities: list[Identity] = []
+        self.use(recogniser)
+
+    def use(self, recogniser: Recogniser | None) -> None:
+        """Take the enrolled from `recogniser`. Whoever is known by name keeps their Identity."""
+        self.recogniser, people = recogniser, recogniser.people if recogniser else []
+        named = {name: Identity(name) for name in people}
+        for identity in self.identities:
+            if identity.name in named:
+                named[identity.name] = identity
+            else:
+                identity.name = None
+        self.identities = [*named.values(), *(i for i in self.identities if not i.name)]
+        self.enrolled = len(people)
         self._enrolment: Pair[dict[Identity, list[Vector]]] = Pair({}, {})
         self._learned: dict[Modality, ScoreNormaliser] = {}
         if recogniser:
-            named = {identity.name: identity for identity in self.identities}
             enrolment = recogniser.run.enrolment
             for own, features in zip(self._enrolment, enrolment.features, strict=True):
                 for segment, rows in zip(enrolment.segments, features, strict=True):
@@ -45,6 +56,14 @@ class Gallery:
         identity.voices.extend(voices)
         identity.faces.extend(faces)
         self._learned.clear()
+
+    def limit_strangers(self, most: int) -> list[Identity]:
+        """Forget all but the latest `most` to have been met. Returns the others."""
+        forgotten = self.identities[self.enrolled : -most]
+        if forgotten:
+            del self.identities[self.enrolled : -most]
+            self._learned.clear()
+        return forgotten
 
     def is_enrolled(self, identity: Identity, modality: Modality) -> bool:
         return identity in self._enrolment.of(modality)

@@ -1,8 +1,9 @@
 """From sound and frames to evidence: who is in view, what is said, and whose lips go with it."""
 
+from dataclasses import replace
 from itertools import count
 
-from avreid.conversation.evidence import Evidence
+from avreid.conversation.evidence import Evidence, Subsegment
 from avreid.conversation.faces import FaceObserver
 from avreid.conversation.protocols import Turn
 from avreid.conversation.speech import SpeechObserver
@@ -17,11 +18,12 @@ class Observer:
         # One recording's observers run apart, yet must not number tracks and speakers alike.
         numbers = count(round(start * 1000) * 10**6)
         self._stages, self._collected = stages, start
+        self._tentative: list[Subsegment] = []
         self.speech = SpeechObserver(stages, numbers, start - context, start)
         self.faces = FaceObserver(stages, numbers)
 
     def collect(self, until: float, *, wait: bool = False) -> Evidence:
-        """All that is new, up to `until` seconds. With `wait`, a turn just begun is held back."""
+        """All that is new, up to `until` seconds. With `wait`, the latest speech is tentative."""
         speech, origin = self.speech.take(until, wait=wait), self.speech.origin
         clips = self.faces.clips(origin)
         turns = [Turn(s.start - origin, s.end - origin) for s in speech]
@@ -30,5 +32,11 @@ class Observer:
             subsegment.links.update(
                 {t: ratio for t, ratio in zip(clips, row, strict=True) if ratio}
             )
-        start, self._collected = self._collected, until
-        return Evidence(start, until, speech, self.faces.take())
+        self._tentative = [s for s in speech if s.end > self.speech.done]
+        final = [s for s in speech if s.end <= self.speech.done]
+        return replace(self.collect_faces(until), speech=final)
+
+    def collect_faces(self, until: float) -> Evidence:
+        """The new faces alone, which costs next to nothing."""
+        start, self._collected = self._collected, max(until, self._collected)
+        return Evidence(start, self._collected, [], self.faces.take(), self._tentative)

@@ -43,6 +43,8 @@ class Track:
     face: Vector | None = None
     quality: float = 0.0
     detections: int = 0
+    # What a live session has announced it as.
+    number: int | None = None
     rows: deque[Vector] = field(default_factory=lambda: deque(maxlen=_KEPT))
     # The tracks that were in view with it.
     beside: set["Track"] = field(default_factory=set, repr=False)
@@ -62,6 +64,12 @@ class Track:
             self.quality += float(tracklet.quality.sum())
             self.rows.extend(tracklet.rows[tracklet.quality >= tracklet.quality.max() / 2])
 
+    def release(self) -> None:
+        """Drop all that the output does not need, once nothing more is to be decided."""
+        for other in self.beside:
+            other.beside.discard(self)
+        self.beside, self.rows, self.face = set(), deque(maxlen=0), None
+
 
 @dataclass(eq=False)
 class Speech:
@@ -72,6 +80,7 @@ class Speech:
     speaker: "Participant | None" = None
     probability: float = 0.0
     offered: bool = False  # to the method, to learn from
+    tentative: bool = False
 
     def track_of(self, participant: "Participant | None") -> Track | None:
         """The participant's face that goes best with it."""
@@ -105,6 +114,10 @@ class Participant:
     # Whom they most resemble, and whether that is enough to name them so.
     candidate: Identity | None = None
     accepted: bool = False
+    # By how many impostor deviations it is enough.
+    margin: float = 0.0
+    # Whom the user has said that they are.
+    given: Identity | None = None
     confidence: float = 0.0
     # Whether the voice and the face would each name them alone.
     by_voice: bool = False
@@ -136,10 +149,18 @@ class Participant:
         if len(self.history) > _KEPT:
             self.earlier_voice = pooled([self.earlier_voice, self.history.popleft().voice])
 
+    def shed_tracks(self, horizon: float) -> None:
+        """Of the tracks that ended before `horizon`, go on with only the best."""
+        old = sorted((t for t in self.tracks if t.end < horizon), key=lambda t: -t.quality)
+        for track in old[_KEPT:]:
+            self.tracks.remove(track)
+            track.release()
+
     def absorb(self, other: "Participant") -> None:
         for track in other.tracks:
             track.owner = self
         self.tracks += other.tracks
+        self.given = self.given or other.given
         self.earlier_voice = pooled([self.earlier_voice, other.earlier_voice])
         for speech in other.history:
             speech.speaker = self

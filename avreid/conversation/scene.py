@@ -36,8 +36,10 @@ _ONE_LOOK_SECONDS = 1.5
 
 
 class Scene:
-    def __init__(self, gallery: Gallery, look_ahead: float) -> None:
-        """A decision stays open until `look_ahead` more seconds have been seen."""
+    def __init__(self, gallery: Gallery, look_ahead: float, *, live: bool = False) -> None:
+        """A decision stays open until `look_ahead` more seconds have been seen. `live` evidence
+        comes from one observer, a moment at a time."""
+        self._live = live
         self.draft, self._gallery, self._look_ahead = Draft(), gallery, look_ahead
         self.participants: list[Participant] = []
         self.pending: list[Speech] = []
@@ -54,15 +56,21 @@ class Scene:
             if min(a.times[-1], b.times[-1]) >= max(a.times[0], b.times[0]):
                 first.beside.add(second)
                 second.beside.add(first)
-        for subsegment in evidence.speech:
+        self.pending = [
+            s for s in self.pending if not s.tentative or s.subsegment in evidence.tentative
+        ]
+        held = {speech.subsegment for speech in self.pending}
+        for subsegment in (s for s in (*evidence.speech, *evidence.tentative) if s not in held):
             links: dict[Track, float] = {}
             for number, ratio in subsegment.links.items():
                 track = self.tracks[number]
                 links[track] = links.get(track, 0) + ratio
                 track.watched += subsegment.end - subsegment.start
                 track.moved += (subsegment.end - subsegment.start) * (ratio > -np.inf)
-            self.pending.append(Speech(subsegment, links))
-        self._latest, self.draft.end = latest, evidence.end
+            self.pending.append(
+                Speech(subsegment, links, tentative=subsegment in evidence.tentative)
+            )
+        self._latest, self.draft.end = [] if self._live else latest, evidence.end
 
     def decide(self, *, final: bool = False) -> None:
         """Work out who is who, settle what is old enough, and with `final` all of it."""
@@ -71,9 +79,10 @@ class Scene:
         if any(speech.speaker is None for speech in self.pending) or (final and self.pending):
             for _ in range(_ROUNDS):
                 self._attribute()
-            if self._teach():
-                self._attribute()
         horizon = np.inf if final else self.draft.end - self._look_ahead
+        # A first guess may be wrong, and what is learned cannot be taken back.
+        if self._teach(horizon if self._live else np.inf):
+            self._attribute()
         self._settle(horizon)
         self._retire(np.inf if final else min(horizon, self.draft.end - _AWAY_SECONDS))
 
@@ -120,10 +129,10 @@ class Scene:
         self.participants += attribute(self.pending, self.participants, self._gallery)
         self._name()
 
-    def _teach(self) -> bool:
+    def _teach(self, horizon: float) -> bool:
         """Offer the method each turn that is surely a named face's. True if there was one."""
         recogniser, before = self._gallery.recogniser, len(self.draft.taught)
-        for speech in self.pending:
+        for speech in (s for s in self.pending if _is_over(s, horizon)):
             identity, track = (
                 speech.speaker and speech.speaker.identity,
                 speech.track_of(speech.speaker),
@@ -138,13 +147,13 @@ class Scene:
 
     def _settle(self, horizon: float) -> None:
         for speech in self.pending:
-            if speech.speaker and (own := speech.subsegment).end <= horizon:
+            if speech.speaker and _is_over(speech, horizon):
                 speech.speaker.settle(speech)
-                track = speech.track_of(speech.speaker)
+                own, track = speech.subsegment, speech.track_of(speech.speaker)
                 self.draft.spoken.append(
                     Spoken(own.start, own.end, speech.speaker, speech.probability, track)
                 )
-        self.pending = [speech for speech in self.pending if speech.subsegment.end > horizon]
+        self.pending = [speech for speech in self.pending if not _is_over(speech, horizon)]
 
     def _retire(self, horizon: float) -> None:
         for participant, speech in self._speech_by_speaker().items():
@@ -159,7 +168,18 @@ class Scene:
                     )
                 self.participants.remove(participant)
                 participant.history.clear()
+                for track in participant.tracks:
+                    track.release()
+            else:
+                participant.shed_tracks(horizon)
+        for track in self.tracks.values():
+            if track.end < horizon and not track.owner:
+                track.release()
         self.tracks = {n: track for n, track in self.tracks.items() if track.end >= horizon}
+
+
+def _is_over(speech: Speech, horizon: float) -> bool:
+    return speech.subsegment.end <= horizon and not speech.tentative
 
 
 def _teaches(speech: Speech, track: Track) -> bool:

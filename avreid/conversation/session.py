@@ -1,5 +1,6 @@
 """One pass over any number of recordings, in which everyone keeps their name or label."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -10,6 +11,7 @@ from avreid.conversation.draft import Draft
 from avreid.conversation.evidence import Evidence
 from avreid.conversation.extraction import Source
 from avreid.conversation.gallery import Gallery
+from avreid.conversation.participants import Identity
 from avreid.conversation.scene import Scene
 from avreid.conversation.tables import Tables, tabulate
 from avreid.errors import SettingsError
@@ -20,6 +22,9 @@ from avreid.runs.recogniser import Recogniser
 
 # For features that nothing describes. No two faces match under it, so only names join tracks.
 _UNINFORMED = Calibration(0.0, 0.3)
+# All that is open is decided afresh twice a second, so live input keeps fewer seconds open. It
+# keeps enough for a turn to be announced before it is settled.
+_LIVE_LOOK_AHEAD = 10.0, 30.0
 
 
 class Session:
@@ -28,21 +33,25 @@ class Session:
     Without a recogniser, nobody is enrolled. Nothing about strangers outlives the session.
     """
 
-    def __init__(self, store: FeatureStore, recogniser: Recogniser | None = None) -> None:
-        self._look_ahead = store.settings.conversation.look_ahead
+    def __init__(
+        self, store: FeatureStore, recogniser: Recogniser | None = None, *, live: bool = False
+    ) -> None:
+        """A `live` session decides at each `add`, though what is within the look-ahead may yet
+        change. Otherwise, decisions wait for the look-ahead to fill."""
+        self._live, self._look_ahead = live, store.settings.conversation.look_ahead
+        if live:
+            self._look_ahead = float(np.clip(self._look_ahead, *_LIVE_LOOK_AHEAD))
         self.gallery = Gallery(recogniser, each(lambda m: _calibration(store, recogniser, m)))
-        self.scene = Scene(self.gallery, self._look_ahead)
+        self.scene = Scene(self.gallery, self._look_ahead, live=live)
         self._decided = 0.0
         self._finished: list[tuple[Source, Draft]] = []
 
-    def add(self, evidence: Evidence, *, decide: bool = False) -> None:
-        """Decisions wait for the look-ahead to fill. With `decide`, `scene` is brought up to date
-        at once, though what is within the look-ahead may yet change."""
+    def add(self, evidence: Evidence) -> None:
         if evidence.start - self._decided > self._look_ahead:
             self.scene.decide()
             self._decided = evidence.start
         self.scene.add(evidence)
-        if decide:
+        if self._live:
             self.scene.decide()
             self._decided = evidence.end
 
@@ -50,11 +59,12 @@ class Session:
         """End the recording, which came from `source`."""
         self.scene.decide(final=True)
         self._finished.append((replace(source, seconds=self.scene.draft.end), self.scene.draft))
-        self.scene, self._decided = Scene(self.gallery, self._look_ahead), 0.0
+        self.scene, self._decided = Scene(self.gallery, self._look_ahead, live=self._live), 0.0
 
-    def tables(self) -> Tables:
-        """The answer for every recording that has been flushed."""
-        return tabulate(self._finished, self.gallery.identities[: self.gallery.enrolled])
+    def tables(self, numbers: Mapping[Identity, int] | None = None) -> Tables:
+        """The answer for every recording that has been flushed. Strangers keep any `numbers`."""
+        enrolled = self.gallery.identities[: self.gallery.enrolled]
+        return tabulate(self._finished, enrolled, numbers or {})
 
 
 def _calibration(

@@ -15,7 +15,8 @@ from avreid.media.sound import SAMPLE_RATE, Samples
 SHORTEST, LONGEST = 0.7, 2.4
 # Anything shorter is the segmenter changing its mind.
 _FLICKER = 0.1
-_WORTH_JUDGING = 1.0
+# Live speech stays tentative for at least the first, and at most the second, of these seconds.
+_SOONEST, _LATEST = 0.3, 4.0
 
 
 class SpeechObserver:
@@ -40,17 +41,22 @@ class SpeechObserver:
             self.waveform, self.origin = self.waveform[count:], self.origin + count / SAMPLE_RATE
 
     def take(self, until: float, *, wait: bool) -> list[Subsegment]:
-        """The speech from where the last call stopped. With `wait`, a turn that is still going on
-        at `until` is left for the next call unless it is long enough to judge."""
+        """The speech from `done` to `until`. With `wait`, more sound is to come, so `done` stops
+        before the subsegments that may yet grow, and the next call takes those again."""
         turns = self._turns() if until > self.done and self.waveform.any() else []
-        starts = (max(turn.start, self.done) for turn in turns if wait and turn.end > until)
-        until = min([until, *(start for start in starts if until - start < _WORTH_JUDGING)])
+        spans = [(turn, max(turn.start, self.done), min(turn.end, until)) for turn in turns]
+        pieces = [(turn, *piece) for turn, start, end in spans for piece in self._cut(start, end)]
+        edge = until - _SOONEST * wait
+        for _, start, end in sorted(pieces, key=lambda piece: -piece[1]):
+            if start < edge < end and start > until - _LATEST:
+                edge = start
+        self.done = max(self.done, edge)
         found = [
-            self._describe(Turn(start, end, turn.speaker), [t for t in turns if t is not turn])
-            for turn in turns
-            for start, end in self._cut(max(turn.start, self.done), min(turn.end, until))
+            self._describe(Turn(a, b, turn.speaker), [t for t in turns if t is not turn])
+            for turn, start, end in pieces
+            for a, b in ((start, min(end, self.done)), (max(start, self.done), end))
+            if b - a >= _FLICKER
         ]
-        self.done = max(self.done, until)
         return sorted(found, key=lambda subsegment: subsegment.start)
 
     def _turns(self) -> list[Turn]:

@@ -1,9 +1,9 @@
 """The answer as tables: who is seen and heard when, under their final names and labels."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import count, pairwise
 from typing import Any
 
 import numpy as np
@@ -44,13 +44,20 @@ class Tables:
     taught: list[list[Taught]]
 
 
-def tabulate(recordings: Sequence[tuple[Source, Draft]], enrolled: Sequence[Identity]) -> Tables:
-    labels: dict[Identity, tuple[str, str]] = {i: (i.name or "", "") for i in enrolled}
+def tabulate(
+    recordings: Sequence[tuple[Source, Draft]],
+    enrolled: Sequence[Identity],
+    numbers: Mapping[Identity, int],
+) -> Tables:
+    """`numbers` are those that strangers have been given already."""
+    labels = {identity: ("", f"stranger-{number}") for identity, number in numbers.items()}
+    labels |= {identity: (identity.name or "", "") for identity in enrolled}
+    unused = count(max(numbers.values(), default=0) + 1)
     rows: dict[str, list[Any]] = {name: [] for name in _COLUMNS}
     for source, draft in recordings:
         presence = _Presence(draft)
         for identity in presence.identities:
-            labels.setdefault(identity, ("", f"stranger-{len(labels) - len(enrolled) + 1}"))
+            labels[identity] = labels.get(identity) or ("", f"stranger-{next(unused)}")
         path = str(source.path)
         rows["timeline"] += [(path, *row) for row in presence.timeline(labels)]
         rows["speech"] += [(path, *row) for row in presence.speech(labels)]
@@ -101,7 +108,7 @@ class _Presence:
         self._tracks: dict[Track, int] = {}
         photo = all(len(sighted.times) == 1 and not sighted.times[0] for sighted in draft.sighted)
         for (track, times, _), identity in self._sighted:
-            self._tracks.setdefault(track, len(self._tracks) + 1)
+            self._tracks.setdefault(track, track.number or len(self._tracks) + 1)
             start, end = max(0, times[0] - _HALF_A_FRAME), times[-1] + _HALF_A_FRAME
             end = self._end if self._end - end < (1 if photo else _BRIDGED / 2) else end
             seen[identity].append((start, end))

@@ -1,6 +1,7 @@
 """The upright frames of a video or a photo, at given times."""
 
-from collections.abc import Iterator, Sequence
+import math
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -18,6 +19,8 @@ from avreid.media.video_decoder import ROUNDING, CannotJumpError, VideoDecoder
 
 Image = NDArray[np.uint8]
 
+# A picture that stays on screen is looked at again after this many seconds.
+_HELD = 0.4
 _ROTATIONS = {90: cv2.ROTATE_90_CLOCKWISE, 180: cv2.ROTATE_180, 270: cv2.ROTATE_90_COUNTERCLOCKWISE}
 
 
@@ -58,6 +61,18 @@ def read_frames(
             yield frame
     except CannotJumpError:
         yield from _video_frames(path, times[served:], rotation, damage, jump=False)
+
+
+def distinct_frames(
+    frames: Iterator[Frame | None], times: Iterable[float], start: float
+) -> Iterator[Frame]:
+    """A repeated frame would pass for a still mouth, so it is left out unless it is held long."""
+    previous, shown = None, -math.inf
+    for frame, time in zip(frames, times, strict=True):
+        if frame and (frame is not previous or time - shown >= _HELD):
+            shown = time if frame is previous else max(frame.time, start, shown + 0.001)
+            previous = frame
+            yield frame if shown == frame.time else Frame(frame.image, shown)
 
 
 def rotated(image: Image, degrees: int) -> Image:

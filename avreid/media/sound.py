@@ -45,7 +45,7 @@ def read_sound(
             np.zeros(round((end - start) * SAMPLE_RATE), np.float32) for start, end in spans
         )
         return
-    with closing(_blocks(path, None, damage)) as blocks:
+    with closing(sound_blocks(path, None, damage)) as blocks:
         held: deque[tuple[int, Samples]] = deque()
         for start, end in spans:
             first, last = round(start * SAMPLE_RATE), round(end * SAMPLE_RATE)
@@ -67,20 +67,25 @@ def read_sound(
 
 
 def mix_down(channels: Samples) -> Samples:
-    """(channels, samples) to (samples,), weighting each channel by its likeness to the liveliest.
-
-    A plain mean would cancel an inverted channel and dilute the voice with dead ones.
-    """
+    """(channels, samples) to (samples,)."""
     channels = np.nan_to_num(channels, nan=0.0, posinf=0.0, neginf=0.0)
     if len(channels) == 1:
         return channels[0]
+    return np.einsum("c,cs->s", channel_weights(channels), channels)
+
+
+def channel_weights(channels: Samples) -> NDArray[np.float32]:
+    """A weight (channels,) for each of (channels, samples), by its likeness to the liveliest.
+
+    A plain mean would cancel an inverted channel and dilute the voice with dead ones.
+    """
     # Differences ignore DC and rumble, and hiss does not swing, so neither is ever the liveliest.
     changes = np.diff(channels).astype(np.float64)
     blocks = np.array_split(changes, _BLOCKS, axis=1)
     swings = np.std([np.einsum("cs,cs->c", block, block) for block in blocks], axis=0)
     weights = np.einsum("cs,s->c", changes, changes[swings.argmax()])
     weights /= np.abs(weights).sum() or 1.0
-    return np.einsum("c,cs->s", weights.astype(np.float32), channels)
+    return weights.astype(np.float32)
 
 
 def resample(waveform: Samples, rate: int) -> Samples:
@@ -112,7 +117,7 @@ def _lively_seconds(path: Path, track: int) -> int:
         low, high = np.percentile(power, [20, 80])
         return bool(high > _LIVELY_SWING * low)
 
-    with closing(_blocks(path, track, Damage())) as blocks:
+    with closing(sound_blocks(path, track, Damage())) as blocks:
         seconds = groupby(blocks, key=lambda block: block[0] // SAMPLE_RATE)
         lively = filter(None, (is_lively(second) for _, second in seconds))
         return sum(islice(lively, _ENOUGH_LIVELY_SECONDS))
@@ -145,7 +150,7 @@ def _decoded(
             yield from ((None if f.time is None else f.time - zero, f) for f in frames)
 
 
-def _blocks(
+def sound_blocks(
     path: Path, track: int | None, damage: Damage | None
 ) -> Generator[tuple[int, Samples], None, None]:
     """(first sample's index, samples (channels, n)) through a track; by default, the spoken one."""

@@ -12,8 +12,9 @@ from avreid.config import Settings
 from avreid.errors import DataError
 from avreid.features.protocols import Rows, absent
 from avreid.media.container import warn_once_if_narrowband
-from avreid.media.pictures import Frame, sample_times
-from avreid.media.sound import Samples, mix_down, resample
+from avreid.media.pictures import Frame, Image, sample_times
+from avreid.media.sound import SAMPLE_RATE, Samples, mix_down, resample
+from avreid.media.sound_stream import SoundStream
 from avreid.modality import MODALITIES, Modality, Pair
 
 _MOST_CHANNELS = 32
@@ -21,6 +22,15 @@ _MOST_CHANNELS = 32
 
 def live_sound(waveform: ArrayLike, sample_rate: int | None) -> Samples:
     """(samples,), (samples, channels) or (channels, samples), to 16 kHz mono."""
+    samples, rate = checked_sound(waveform, sample_rate)
+    if not samples.size:
+        return np.zeros(0, np.float32)
+    channels = samples.T if len(samples) > samples.shape[1] else samples
+    return resample(mix_down(channels.astype(np.float32)), rate)
+
+
+def checked_sound(waveform: ArrayLike, sample_rate: int | None) -> tuple[NDArray[Any], int]:
+    """The samples in two dimensions, either way round, and their rate."""
     if isinstance(waveform, bytes | bytearray | memoryview):
         raise DataError("waveform is raw bytes. Give their type, as np.frombuffer(data, np.int16).")
     if isinstance(waveform, list | tuple) and np.size(waveform[:1]) > _MOST_CHANNELS:
@@ -36,15 +46,42 @@ def live_sound(waveform: ArrayLike, sample_rate: int | None) -> Samples:
     if not np.isfinite(samples).all():
         raise DataError("waveform holds NaN or infinity.")
     if not samples.size:
-        return np.zeros(0, np.float32)
+        return samples, SAMPLE_RATE
     if not (isinstance(sample_rate, Real) and 1000 <= sample_rate <= 768_000):
         raise DataError(
             "A waveform needs its rate in hertz, from 1,000 to 768,000, as in sample_rate=16000;"
             f" got {sample_rate}."
         )
     warn_once_if_narrowband("The waveform", int(sample_rate))
-    channels = samples.T if len(samples) > samples.shape[1] else samples
-    return resample(mix_down(channels.astype(np.float32)), int(sample_rate))
+    return samples, int(sample_rate)
+
+
+class SoundInput:
+    """Pieces of one stream of sound, each as `live_sound` takes it, to 16 kHz mono."""
+
+    def __init__(self) -> None:
+        self._stream, self._channels = SoundStream(), 0
+
+    def push(self, waveform: ArrayLike, sample_rate: int) -> Samples:
+        samples, rate = checked_sound(waveform, sample_rate)
+        if not samples.size:
+            return np.zeros(0, np.float32)
+        rows, columns = samples.shape
+        # A very short piece could lie either way round. It is most likely like the last one.
+        if (
+            np.ndim(waveform) == 2
+            and columns <= _MOST_CHANNELS
+            and (rows != self._channels or rows == columns)
+        ):
+            samples = samples.T
+        self._channels, floats = len(samples), samples.astype(np.float32)
+        if samples.dtype.kind != "f" and samples.itemsize <= 2:
+            full = 2 ** (8 * samples.itemsize - 1)
+            floats = floats / full - (samples.dtype.kind == "u")
+        return self._stream.push(floats, rate)
+
+    def flush(self) -> Samples:
+        return self._stream.flush()
 
 
 def live_frames(
@@ -62,13 +99,16 @@ def live_frames(
     rate = fps or len(frames) / settings.segments.seconds
     times = sample_times(0, len(frames) / rate, settings.video.fps) if len(frames) else []
     for index in dict.fromkeys(min(int((time + 0.002) * rate), len(frames) - 1) for time in times):
-        image = np.ascontiguousarray(_array(frames[index], "A frame"))
-        if image.dtype != np.uint8 or image.ndim != 3 or image.shape[2] != 3 or not image.size:
-            raise DataError(
-                f"Each frame must be RGB uint8, (height, width, 3); got {image.dtype}"
-                f" {image.shape}."
-            )
-        yield Frame(image, index / rate)
+        yield Frame(checked_image(frames[index]), index / rate)
+
+
+def checked_image(given: ArrayLike) -> Image:
+    image = np.ascontiguousarray(_array(given, "A frame"))
+    if image.dtype != np.uint8 or image.ndim != 3 or image.shape[2] != 3 or not image.size:
+        raise DataError(
+            f"Each frame must be RGB uint8, (height, width, 3); got {image.dtype} {image.shape}."
+        )
+    return image
 
 
 def live_features(features: Sequence[ArrayLike | None]) -> Pair[Rows]:

@@ -114,6 +114,11 @@ class Recogniser:
         self.steps += 1
         return answer
 
+    def take_over(self, earlier: "Recogniser") -> None:
+        """Learn again what `earlier` learned, from before the run's enrolment changed."""
+        self._journal, self.steps = earlier._journal.among(self.people), earlier.steps
+        self._replay(self._journal)
+
     def reset(self) -> None:
         """Go back to the enrolled state. A saved state stays on disk until the next `save`."""
         self._gated.reset(1)

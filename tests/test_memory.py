@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
+from torch.utils.flop_counter import FlopCounterMode
 
 from avreid.adaptation.adapter import Adapter
 from avreid.adaptation.parts import FusionPart, RhoPart
@@ -72,7 +73,7 @@ def test_weighing_keeps_a_broken_modality_from_outvoting_the_other(world):
         Adapter.build("memory", world.setup, 1, {"weigh": weigh}).predict(observation).video.max()
         for weigh in (True, False)
     )
-    assert flat < 1.5 / PEOPLE < sharp
+    assert flat < sharp - 0.2
 
 
 def test_a_burst_is_not_mistaken_for_a_shift(world):
@@ -98,19 +99,65 @@ def test_the_enrolment_condition_is_not_forgotten(world):
     assert np.mean(answers == SHUFFLED) > 0.95
 
 
-def test_wrong_voices_teach_no_harm(world):
+def test_wrong_voices_neither_teach_nor_outvote_the_face(world):
     voices = np.where(np.arange(len(SHUFFLED)) % 5, SHUFFLED, (SHUFFLED + 1) % PEOPLE)
     segments = [
         Pair(world.segment(voice).audio, world.segment(face).video)
         for voice, face in zip(voices, SHUFFLED, strict=True)
     ]
     truth = np.stack([voices, SHUFFLED, SHUFFLED])
-    assert accuracy("memory", world, segments, truth)[:2].min() > 0.97
+    assert accuracy("memory", world, segments, truth).min() > 0.97
+
+
+def test_a_second_condition_is_learned_apart_from_the_first(world):
+    """In the second, the picture is elsewhere and everyone has somebody else's earlier looks."""
+    adapter = taught(world, len(SHUFFLED))
+    segments = [
+        Pair(world.segment(p).audio, world.segment((p + 1) % PEOPLE, video="scrambled").video + 3)
+        for p in SHUFFLED
+    ]
+    assert right(adapter, segments, SHUFFLED)[1, 24:].mean() > 0.95
+    first = [world.segment(person, None, "scrambled") for person in SHUFFLED[:18]]
+    assert right(adapter, first, SHUFFLED[:18])[1].all()
+
+
+def test_faces_teach_the_voices_of_a_conversation_in_a_large_run():
+    """Three of twelve people talk. One is never seen, and some of the linked faces are wrong."""
+    world, turns = World(people=12), np.tile([0, 1, 2], 20)
+    faces = np.where(np.arange(len(turns)) % 7 == 6, 3 - turns, turns)
+    segments = [
+        Pair(
+            world.segment(voice, "scrambled" if voice else "far").audio,
+            world.segment(face, video="home" if voice else None).video,
+        )
+        for voice, face in zip(turns, faces, strict=True)
+    ]
+    assert accuracy("memory", world, segments, turns, adapt=False)[0] < 0.7
+    assert right(Adapter.build("memory", world.setup, 1), segments, turns)[0, 30:].mean() > 0.95
+
+
+@pytest.mark.parametrize("size", [0, 1e3, 1e8])
+def test_a_wild_segment_does_no_lasting_harm(size):
+    world = World(frames=3)
+    adapter = taught(world, 12)
+    adapter.step(observe(world.setup, Pair(*(size * rows for rows in world.segment(0)))))
+    segments = [world.segment(person) for person in SHUFFLED[:12]]
+    assert right(adapter, segments, SHUFFLED[:12]).all()
+
+
+def test_the_work_of_a_step_grows_in_proportion_to_the_memory(world):
+    def operations(capacity):
+        adapter = taught(world, capacity, capacity=capacity)
+        with FlopCounterMode(display=False) as counter:
+            adapter.step(observe(world.setup, world.segment(0, video="scrambled")))
+        return counter.get_total_flops()
+
+    assert 1 < operations(64) / operations(16) <= 4
 
 
 def test_agreement_restores_trust_that_distance_took_away(world):
     def trust(voice_of):
-        reliability = Reliability(world.setup, unshift=False)
+        reliability = Reliability(world.setup)
         reliability.reset(1)
         for person in SHUFFLED[:40]:
             rows = Pair(
@@ -122,7 +169,7 @@ def test_agreement_restores_trust_that_distance_took_away(world):
 
     prior, agreeing = trust(lambda person: person)
     _, disagreeing = trust(lambda person: (person + 1) % PEOPLE)
-    assert disagreeing < prior < 0.5 < 0.9 < agreeing
+    assert disagreeing < 0.5 < prior < 0.9 < agreeing
 
 
 def test_each_column_ignores_the_other_modality_of_the_segment(world):
@@ -185,16 +232,16 @@ def test_a_modality_that_may_not_learn_still_teaches(world):
     assert after.video[0, 0] > 0.9 > before.video[0, 0]
 
 
-def test_absent_modalities_neither_vote_nor_teach(world):
+def test_a_lone_modality_is_its_own_teacher_and_an_absent_one_does_not_vote(world):
     adapter = taught(world)
     step = adapter.step(observe(world.setup, world.segment(2, video=None)))
     assert not step.prediction.video.any()
     assert torch.equal(step.prediction.fused, step.prediction.audio)
-    assert [int(pseudo_label.label) for pseudo_label in step.pseudo_labels] == [NOBODY, NOBODY]
+    audio, video = step.pseudo_labels
+    assert (audio.label, audio.teacher, video.label) == (2, "audio", NOBODY)
     state = adapter.state_dict()
-    assert not adapter.step(
-        observe(world.setup, world.segment(2, None, None))
-    ).prediction.fused.any()
+    nobody = observe(world.setup, world.segment(2, None, None))
+    assert not adapter.step(nobody).prediction.fused.any()
     assert same_state(state, adapter.state_dict())
 
 
@@ -222,10 +269,8 @@ def test_unusual_enrolments(shape):
 
 
 def test_the_oldest_of_the_largest_group_gives_way():
-    slots = ClassBalancedBuffer(1, 4, torch.device("cpu"))
-    claimed = [
-        int(slots.claim(torch.tensor([0]), torch.tensor([p]), YES)) for p in (0, 1, 1, 2, 3, 3)
-    ]
+    buffer = ClassBalancedBuffer(1, 4, torch.device("cpu"))
+    claimed = [int(buffer.claim(torch.tensor([0]), torch.tensor([p]))) for p in (0, 1, 1, 2, 3, 3)]
     assert claimed == [0, 1, 2, 3, 1, 1]
 
 

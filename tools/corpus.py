@@ -4,8 +4,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-import pandas as pd
-
 from avreid.adaptation.protocols import Setup
 from avreid.adaptation.views import make_setup
 from avreid.config import Settings, override
@@ -13,8 +11,6 @@ from avreid.data.discovery import find_recordings
 from avreid.data.segments import conditions_of
 from avreid.evaluation.cell import Cell, make_cells
 from avreid.evaluation.labelled_stream import LabelledStream
-from avreid.evaluation.metrics import Scores
-from avreid.evaluation.trial import run_trial
 from avreid.features.probing import probe_segments
 from avreid.features.store import FeatureStore
 from avreid.models.training import train_classifiers
@@ -31,7 +27,8 @@ class Corpus:
         self.conditions = conditions_of(segments)
         self.tests = [segment for segment in segments if segment.split == "test"]
         self.enrolments = {
-            c: gather_enrolment(segments, c, self.store, faults) for c in self.conditions
+            c: gather_enrolment(segments, c, self.store, faults)
+            for c in conditions_of([segment for segment in segments if segment.split == "enrol"])
         }
         self.setups = {
             condition: make_setup(train_classifiers(enrolment, settings), enrolment, settings)
@@ -39,25 +36,11 @@ class Corpus:
         }
         self._test_streams: dict[str, LabelledStream] = {}
 
-    def accuracies(
-        self, method: str, changes: dict[str, object], sources: Sequence[str] = ()
-    ) -> pd.DataFrame:
-        """Mean results, a row a cell: the matched ones, and those from `sources` (default: all)."""
-        records = []
-        for cell, setup, test_stream in self.cells(changes, sources):
-            recorder = run_trial(method, setup, test_stream).stream
-            for test in cell.tests:
-                tag = {"matched": cell.enrol == test, "enrol": cell.enrol, "test": test}
-                records += [
-                    tag | record for record in Scores(test_stream, recorder, test).by_order()
-                ]
-        return pd.DataFrame(records).groupby(["matched", "enrol", "test"]).mean()
-
     def cells(
         self, changes: dict[str, object], sources: Sequence[str] = ()
     ) -> Iterator[tuple[Cell, Setup, LabelledStream]]:
         settings = override(self.settings, changes)
-        for enrol in self.conditions:
+        for enrol in self.enrolments:
             setup = replace(self.setups[enrol], settings=settings)
             tests = self.conditions if enrol in (sources or self.conditions) else [enrol]
             for cell in make_cells(enrol, tests, self.tests, settings.stream):

@@ -1,4 +1,4 @@
-"""A rho and a fusion that bring `memory`'s estimate of reliability to the paper's methods."""
+"""A rho and a fusion for the paper's methods that go by each modality's estimated reliability."""
 
 import torch
 from torch import Tensor

@@ -1,6 +1,6 @@
 """How far each modality's enrolment still holds, estimated without labels.
 
-docs/memory.md derives this, and says how the constants were chosen.
+The `agreement` plugins use it, and docs/memory.md explains it.
 """
 
 from dataclasses import dataclass, fields
@@ -11,13 +11,12 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from avreid._internal.tensors import State, join, part
-from avreid.adaptation.protocols import Observation, Setup, View
-from avreid.adaptation.reliability.buffer import ClassBalancedBuffer
+from avreid.adaptation.protocols import NOBODY, Observation, Setup, View
+from avreid.adaptation.reliability.buffer import CAPACITY, ClassBalancedBuffer
 from avreid.adaptation.reliability.space import NormalisedSpace
 from avreid.modality import MODALITIES, Modality, Pair, each
 
-CAPACITY = 128
-LOGITS_PER_COSINE = 12.0
+_LOGITS_PER_COSINE = 12.0
 # The trained classifier is the better judge near its training data, and a confident fool far away.
 _CLASSIFIER_WEIGHT, _CLASSIFIER_DECAY, _CLASSIFIER_FLOOR = 1.5, 3.0, 0.01
 _LOG_ODDS_WHEN_MATCHED, _LOG_ODDS_PER_MISMATCH = 4.2, 4.2
@@ -77,17 +76,17 @@ class MemoryBank:
 
 
 class Reliability:
-    """Remembers up to `capacity` segments a stream, and judges new ones in their light."""
+    """Remembers up to `CAPACITY` segments a stream, and judges new ones in their light."""
 
-    def __init__(self, setup: Setup, capacity: int = CAPACITY, unshift: bool = True) -> None:
-        self._setup, self.capacity, self._unshift = setup, capacity, unshift
+    def __init__(self, setup: Setup) -> None:
+        self._setup = setup
         self.spaces = each(lambda modality: NormalisedSpace(setup, modality))
 
     def reset(self, streams: int) -> None:
-        self.slots = ClassBalancedBuffer(streams, self.capacity, self.spaces.audio.centre.device)
+        self.slots = ClassBalancedBuffer(streams, CAPACITY, self.spaces.audio.centre.device)
         self.bank = each(
             lambda m: MemoryBank.empty(
-                self._setup, streams, self.capacity, len(self.spaces.of(m).centre)
+                self._setup, streams, CAPACITY, len(self.spaces.of(m).centre)
             )
         )
 
@@ -102,15 +101,12 @@ class Reliability:
 
     def remember(
         self, estimates: Pair[ReliabilityEstimate], may_learn: Pair[Tensor], person: Tensor
-    ) -> tuple[Tensor, Tensor]:
-        """Keep the segments, filed under their likely `person` (streams,).
-
-        Returns the streams that changed (n,), and the slot that each wrote (n,).
-        """
+    ) -> None:
+        """Keep the segments, filed under their likely `person` (streams,)."""
         kept = each(lambda modality: may_learn.of(modality) & estimates.of(modality).present)
         both = estimates.audio.present & estimates.video.present
         streams = (kept.audio | kept.video).nonzero()[:, 0]
-        slots = self.slots.claim(streams, person[streams], both[streams])
+        slots = self.slots.claim(streams, person.masked_fill(~both, NOBODY)[streams])
         posteriors = each(lambda m: self.spaces.of(m).log_posterior(estimates.of(m).logits).exp())
         for modality in MODALITIES:
             own, bank = estimates.of(modality), self.bank.of(modality)
@@ -122,7 +118,7 @@ class Reliability:
                 "point": own.point,
                 "offset": own.offset,
                 "direction": own.direction,
-                "similarity": F.pad(own.similarity, (0, self.capacity - own.similarity.shape[1])),
+                "similarity": F.pad(own.similarity, (0, CAPACITY - own.similarity.shape[1])),
                 "posterior": posteriors.of(modality),
                 "agreement": ((1 - _MISPAIRED) * odds + _MISPAIRED).log() * both,
                 "other_prior": estimates.opposite(modality).prior * both,
@@ -133,7 +129,6 @@ class Reliability:
                 getattr(bank, name)[streams, slots] = values[streams] * keeps.view(shape)
             bank.similarity[streams, slots, slots] = keeps
             bank.similarity[streams, :, slots] = bank.similarity[streams, slots]
-        return streams, slots
 
     def state_dict(self) -> State:
         pasts = {
@@ -157,7 +152,7 @@ class Reliability:
         mismatch = _mismatch(distance, space)
         classifier = _classifier_logits(view, space, mismatch)
         zero_shot = _prior(mismatch)[:, None] * (
-            LOGITS_PER_COSINE * space.cosines(point) + classifier
+            _LOGITS_PER_COSINE * space.cosines(point) + classifier
         )
         expected = space.mask(zero_shot).softmax(1) @ space.means
 
@@ -168,7 +163,7 @@ class Reliability:
         weights = (bank.direction * direction[:, None]).sum(2).clamp(min=0) / density
 
         offset = point - _MEAN_SHRINKAGE * expected
-        unshifted = point - _shift(offset, weights, bank.offset) if self._unshift else point
+        unshifted = point - _shift(offset, weights, bank.offset)
         prior = _prior((mismatch + _mismatch(space.nearest(unshifted)[0], space)) / 2)
         distances = (bank.point - point[:, None]).square().sum(2)
         return ReliabilityEstimate(
@@ -178,7 +173,7 @@ class Reliability:
             direction=direction,
             weights=weights,
             similarity=(-distances / _BANDWIDTH).exp() * bank.kept,
-            logits=LOGITS_PER_COSINE * space.cosines(unshifted) + classifier,
+            logits=_LOGITS_PER_COSINE * space.cosines(unshifted) + classifier,
             marginal=_weighted_mean(weights, bank.posterior, 1 / len(space.knows), _UNBIASED_COUNT),
             mismatch=mismatch,
             prior=prior,

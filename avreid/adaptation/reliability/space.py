@@ -1,7 +1,7 @@
 """One modality's features, put on a scale that its enrolment defines.
 
-Every constant in `reliability` and `recall` is in these units, which is why one set of them
-serves every extractor.
+Every constant in `memory` and the `agreement` plugins is in these units, which is why one set of
+them serves every extractor.
 """
 
 import math
@@ -21,14 +21,10 @@ _RIDGE = 0.3
 class NormalisedSpace:
     """Enrolment segments have mean 0 and mean square length 1 here."""
 
-    def __init__(self, setup: Setup, modality: Modality, without: Tensor | None = None) -> None:
-        """`without` (people,) marks those who are to be treated as never enrolled."""
+    def __init__(self, setup: Setup, modality: Modality) -> None:
         enrolled, self.knows = setup.enrolled.of(modality), setup.models.of(modality).knows
         view, labels = enrolled.view, enrolled.labels
         self._are_counts = enrolled.counts
-        if without is not None:
-            self.knows = self.knows & ~without
-            view, labels = view.take(~without[labels]), labels[~without[labels]]
         rows = self._stabilise_variance(view.rows)
         vectors = view.average(rows)
         counts = setup.zeros(setup.people).index_add_(0, labels, vectors.new_ones(len(labels)))
@@ -47,8 +43,7 @@ class NormalisedSpace:
         self.within_variance = variance * (1 + known / max(1, len(labels)))
         deviations = (rows - means[labels, None]) / self.scale * view.weights[..., None].sqrt()
         self._axes, self._removed = _variation(deviations[view.weights > 0])
-        self._whitened_means = F.normalize(self._whiten(self.means))
-        self._discriminants = F.normalize(self._whiten(self._whitened_means))
+        self._discriminants = F.normalize(self._whiten(self._whiten(self.means)))
 
     def embed(self, view: View) -> Tensor:
         """The segments as points (streams, dim); zeros where absent."""
@@ -65,10 +60,10 @@ class NormalisedSpace:
         return F.normalize(points) @ self._discriminants.T
 
     def nearest(self, points: Tensor) -> tuple[Tensor, Tensor]:
-        """The square distance to the closest person's mean, and that person, both (streams,)."""
+        """The square distance to the closest person's mean, and that person, both (...,)."""
         distances = self.means.square().sum(1) - 2 * points @ self.means.T
-        person = self.mask(-distances).argmax(1)
-        return (points - self.means[person]).square().sum(1), person
+        person = self.mask(-distances).argmax(-1)
+        return (points - self.means[person]).square().sum(-1), person
 
     def mask(self, logits: Tensor) -> Tensor:
         """Rule out, in logits (..., people), those whom the modality never met."""

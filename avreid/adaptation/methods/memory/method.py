@@ -1,16 +1,23 @@
-"""The method `memory`: reliability-weighted enrolment, plus what the stream has taught."""
+"""The method `memory`: two classifiers, fitted again at each step to a memory of the stream.
 
-from dataclasses import replace
+docs/memory.md explains it, and says how the constants were chosen.
+"""
+
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
 from avreid._internal.tensors import State, join, part
+from avreid.adaptation.methods.memory.bank import Bank
+from avreid.adaptation.methods.memory.classifier import Ablation, AdaptiveClassifier
+from avreid.adaptation.methods.memory.co_training import DISCOUNT, Model, co_train, smoothed
 from avreid.adaptation.methods.memory.metric import WithinClassMetric
-from avreid.adaptation.methods.memory.regression import RidgeHead, fit_heads
+from avreid.adaptation.methods.memory.migration import from_first_version
+from avreid.adaptation.methods.memory.prior import EnrolmentPrior
 from avreid.adaptation.parts import FusionPart
-from avreid.adaptation.protocols import Observation, Prediction, PseudoLabel, Setup
-from avreid.adaptation.reliability.estimator import CAPACITY, Reliability, ReliabilityEstimate
+from avreid.adaptation.protocols import Observation, Prediction, PseudoLabel, Setup, View
+from avreid.adaptation.reliability.buffer import CAPACITY, ClassBalancedBuffer
 from avreid.errors import SettingsError
 from avreid.modality import MODALITIES, Modality, Pair, each
 
@@ -18,8 +25,19 @@ _TEACHER = Pair("video", "audio")
 _MOST_SLOTS = 4096
 
 
+@dataclass(frozen=True)
+class _Scored:
+    """One modality of the current segment."""
+
+    point: Tensor  # (streams, dim)
+    condition: Tensor  # (streams,)
+    logits: Tensor  # (streams, people)
+
+
 class Memory:
-    """Remembers segments, labelled across modalities, and trusts each modality as it merits."""
+    """Remembers segments, labelled across modalities, and adapts each person's mean to them."""
+
+    version = 2
 
     def __init__(
         self,
@@ -35,125 +53,127 @@ class Memory:
         """`capacity` is the number of segments remembered. The rest are for ablations.
 
         `adapt` remembers segments at all, `unshift` removes the condition's shift, `weigh` scales
-        enrolment's evidence by its reliability, `recall` adds that of the past segments, and
-        `whiten` compares those after whitening. `fusion` names a fusion plugin, in place of the
-        product of the two posteriors.
+        enrolment by its reliability, `recall` moves each person's mean towards their remembered
+        segments, and `whiten` normalises the within-class covariance. `fusion` names a fusion
+        plugin, in place of the product of the two posteriors.
         """
         if not 1 <= capacity <= _MOST_SLOTS:
             raise SettingsError(
                 f"options.methods.memory.capacity must be from 1 to {_MOST_SLOTS}; got {capacity}."
             )
-        self._setup, self._adapt, self._weigh, self._recall = setup, adapt, weigh, recall
-        self._reliability = Reliability(setup, capacity, unshift)
+        self._setup, self._capacity, self._adapt = setup, capacity, adapt
         self._fusion = FusionPart(setup, fusion) if fusion else None
-        spaces = self._reliability.spaces
-        self._metrics = {
-            m: metric
-            for m in MODALITIES
-            if whiten and (metric := WithinClassMetric.of(spaces.of(m), setup.enrolled.of(m).view))
-        }
+
+        def classifier(modality: Modality) -> AdaptiveClassifier:
+            prior = EnrolmentPrior(setup, modality)
+            metric = WithinClassMetric(prior, setup.enrolled.of(modality).view)
+            return AdaptiveClassifier(prior, metric, Ablation(unshift, weigh, recall, whiten))
+
+        self._classifiers = each(classifier)
+        self._spaces = each(lambda modality: self._classifiers.of(modality).prior.space)
 
     def reset(self, streams: int) -> None:
-        self._reliability.reset(streams)
+        self._buffer = ClassBalancedBuffer(streams, self._capacity, self._spaces.audio.means.device)
+        self._banks = Pair(
+            *(Bank.empty(self._setup, streams, self._capacity, len(s.centre)) for s in self._spaces)
+        )
+        for classifier in self._classifiers:
+            classifier.metric.reset(streams)
         if self._fusion:
             self._fusion.reset(streams)
-        for metric in self._metrics.values():
-            metric.reset(streams)
-
-        def by_slot() -> Tensor:
-            return self._setup.zeros(streams, self._reliability.capacity, self._setup.people)
-
-        self._evidence = each(lambda _: by_slot())
-        self._heads = each(lambda _: RidgeHead(by_slot(), by_slot()))
+        self._model = self._fit()
 
     def predict(self, observation: Observation) -> Prediction:
-        estimates, spaces = self._reliability.estimate(observation), self._reliability.spaces
-        if not self._weigh:
-            estimates = Pair(*(replace(a, trust=torch.ones_like(a.trust)) for a in estimates))
-        logits = each(lambda modality: self._logits(modality, estimates.of(modality)))
+        scored = each(lambda modality: self._score(modality, observation.of(modality)))
         audio, video = (
-            space.mask(own).softmax(1) * view.present[:, None]
-            for space, own, view in zip(spaces, logits, observation, strict=True)
+            space.mask(own.logits).softmax(1) * view.present[:, None]
+            for space, own, view in zip(self._spaces, scored, observation, strict=True)
         )
         if self._fusion:
-            return self._fusion(observation, Pair(audio, video), estimates)
+            return self._fusion(observation, Pair(audio, video), scored)
         both = observation.audio.present & observation.video.present
-        fused = torch.where(both[:, None], self._reliability.fuse(logits).softmax(1), audio + video)
-        return Prediction(audio, video, fused, estimates)
+        fused = audio + video
+        if both.any():
+            fused = torch.where(both[:, None], self._fuse(scored), fused)
+        return Prediction(audio, video, fused, scored)
 
     def learn(
         self, observation: Observation, prediction: Prediction, may_learn: Pair[Tensor]
     ) -> Pair[PseudoLabel]:
         if self._fusion:
             self._fusion.observe(observation, prediction, may_learn)
-        pseudo_labels = each(
-            lambda m: replace(PseudoLabel.none(observation.of(m)), teacher=_TEACHER.of(m))
-        )
-        if not self._adapt:
-            return pseudo_labels
-        estimates: Pair[ReliabilityEstimate] = prediction.intermediates
-        person = prediction.fused.argmax(1)
-        streams, slots = self._reliability.remember(estimates, may_learn, person)
-        if self._recall and len(streams):
-            for evidence, estimate in zip(self._evidence, estimates, strict=True):
-                evidence[streams, slots] = estimate.evidence[streams]
-            for modality, metric in self._metrics.items():
-                metric.observe(observation.of(modality), may_learn.of(modality))
-            self._refit(streams)
-            for pseudo_label, head, model in zip(
-                pseudo_labels, self._heads, self._setup.models, strict=True
-            ):
-                strength, label = (head.labels[streams, slots] * model.knows).max(1)
-                taught = PseudoLabel.where(strength > 0, label, strength, pseudo_label.teacher)
-                pseudo_label.label[streams], pseudo_label.strength[streams] = (
-                    taught.label,
-                    taught.strength,
-                )
-        return pseudo_labels
+        learns = each(lambda m: may_learn.of(m) & observation.of(m).present & self._adapt)
+        streams = (learns.audio | learns.video).nonzero()[:, 0]
+        if not len(streams):
+            return Pair(*map(PseudoLabel.none, observation))
+
+        # Lone segments are grouped apart, so that they cannot crowd out those with a teacher.
+        paired = observation.audio.present & observation.video.present
+        groups = prediction.fused.argmax(1) + self._setup.people * ~paired
+        slots = torch.zeros_like(groups)
+        slots[streams] = self._buffer.claim(streams, groups[streams])
+        for modality in MODALITIES:
+            view, scored = observation.of(modality), prediction.intermediates.of(modality)
+            entry = Bank(scored.point, view.present, learns.of(modality), scored.condition)
+            self._banks.of(modality).write(streams, slots[streams], entry)
+            self._classifiers.of(modality).metric.observe(view, learns.of(modality))
+        self._model = self._fit()
+
+        def pseudo_label(modality: Modality) -> PseudoLabel:
+            labels = self._model.labels.of(modality)[torch.arange(len(slots)), slots]
+            strength, label = (labels * self._spaces.of(modality).knows).max(1)
+            teacher = _TEACHER.of(modality) if paired.any() else modality
+            return PseudoLabel.where(learns.of(modality), label, strength, teacher)
+
+        return each(pseudo_label)
 
     def state_dict(self) -> State:
-        parts = {"reliability": self._reliability.state_dict()}
+        parts = {"buffer": self._buffer.state_dict()}
         for modality in MODALITIES:
-            tensors = vars(self._heads.of(modality)) | {"evidence": self._evidence.of(modality)}
-            parts[modality] = {name: values.clone() for name, values in tensors.items()}
-        parts |= {f"metric.{m}": metric.state_dict() for m, metric in self._metrics.items()}
+            bank = vars(self._banks.of(modality))
+            parts[f"bank.{modality}"] = {name: values.clone() for name, values in bank.items()}
+            parts[f"metric.{modality}"] = self._classifiers.of(modality).metric.state_dict()
         return join(parts | {"fusion": self._fusion.state_dict() if self._fusion else {}})
 
     def load_state_dict(self, state: State) -> None:
-        self._reliability.load_state_dict(part(state, "reliability"))
+        self._buffer.load_state_dict(part(state, "buffer"))
+        self._banks = each(
+            lambda m: Bank(**{name: t.clone() for name, t in part(state, f"bank.{m}").items()})
+        )
+        for modality in MODALITIES:
+            self._classifiers.of(modality).metric.load_state_dict(part(state, f"metric.{modality}"))
         if self._fusion:
             self._fusion.load_state_dict(part(state, "fusion"))
-        for modality, metric in self._metrics.items():
-            metric.load_state_dict(part(state, f"metric.{modality}"))
-        self._evidence = each(lambda modality: state[f"{modality}.evidence"].clone())
-        self._heads = each(
-            lambda m: RidgeHead(state[f"{m}.labels"].clone(), state[f"{m}.coefficients"].clone())
+        self._model = self._fit()
+
+    def upgrade_state(self, state: State, version: object) -> State | None:
+        if version is not None:
+            return None
+        state = {name: t.to(self._setup.settings.device) for name, t in state.items()}
+        return from_first_version(state, self._setup, self._classifiers)
+
+    def _fit(self) -> Model:
+        banks = each(lambda modality: self._banks.of(modality).first(self._buffer.used))
+        return co_train(self._classifiers, banks)
+
+    def _score(self, modality: Modality, view: View) -> _Scored:
+        if not view.present.any():
+            return _Scored(view.mean, view.present.long(), view.frozen)  # Zeros, all three.
+        point, conditions = (
+            self._spaces.of(modality).embed(view),
+            self._model.conditions.of(modality),
         )
+        condition = conditions.assign(point) * view.present
+        size = conditions.sizes.gather(1, condition[:, None])[:, 0]
+        head = self._model.heads.of(modality)
+        logits = self._classifiers.of(modality).logits(point, condition, size, head)
+        return _Scored(point, condition, logits)
 
-    def _logits(self, modality: Modality, estimate: ReliabilityEstimate) -> Tensor:
-        """(streams, people)"""
-        similarity = estimate.similarity
-        if metric := self._metrics.get(modality):
-            bank, used = self._reliability.bank.of(modality), similarity.shape[1]
-            points = torch.cat([estimate.point[:, None], bank.point[:, :used]], 1)
-            similarity = metric.similarity(points, slice(None))[:, 0, 1:] * bank.kept[:, :used]
-        return estimate.evidence + self._heads.of(modality).logits(similarity)
-
-    def _similarity(self, modality: Modality, streams: Tensor) -> Tensor:
-        """Among the past segments of `streams` (n,): (n, slots, slots)."""
-        bank, used = self._reliability.bank.of(modality), self._reliability.slots.used
-        if metric := self._metrics.get(modality):
-            return metric.similarity(bank.point[streams, :used], streams)
-        return bank.similarity[streams, :used, :used]
-
-    def _refit(self, streams: Tensor) -> None:
-        bank, used = self._reliability.bank, self._reliability.slots.used
-        fitted = fit_heads(
-            self._reliability.spaces,
-            each(lambda modality: self._similarity(modality, streams)),
-            each(lambda modality: bank.of(modality).paired[streams, :used]),
-            each(lambda modality: self._evidence.of(modality)[streams, :used]),
+    def _fuse(self, scored: Pair[_Scored]) -> Tensor:
+        """The posterior of the person in view, given that the voice may be somebody else's."""
+        # Discounted, so that it takes a very sure face to overrule a sure voice.
+        voice, face = each(
+            lambda m: self._spaces.of(m).log_posterior(DISCOUNT * scored.of(m).logits)
         )
-        for head, new in zip(self._heads, fitted, strict=True):
-            head.labels[streams, :used] = new.labels
-            head.coefficients[streams, :used] = new.coefficients
+        logits = face + smoothed(voice.exp(), self._model.mispairing).log()
+        return (logits / DISCOUNT).softmax(1)

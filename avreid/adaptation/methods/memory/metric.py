@@ -1,84 +1,122 @@
-"""A similarity between segments that discounts the ways in which one person varies.
+"""Within-class covariance normalisation: discounting the ways in which one person varies.
 
-A segment's rows are all of one person. So their scatter shows, without any label, how that
-person's features move with pose and light in the condition at hand.
+Three things show them: enrolment's segments, the pseudo-labelled ones, and the rows of any one
+segment. The last are all of one person, so they need no label.
 """
 
-from typing import Self
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
 
 from avreid._internal.tensors import State
+from avreid.adaptation.methods.memory.prior import PRIOR_COUNT, TINY, EnrolmentPrior
 from avreid.adaptation.protocols import View
-from avreid.adaptation.reliability.space import NormalisedSpace
 
 # Wider features are whitened along enrolment's leading axes only, which bounds a step's cost.
-_MOST_AXES = 96
-_RIDGE = 0.03
-# In segments: what enrolment's scatter counts for, and how far back the running mean reaches.
-_ENROLMENT_COUNT, _HORIZON = 3.0, 64.0
-_BANDWIDTH = 4.0
+_MOST_AXES = 256
+# Neighbouring frames differ far less than segments do, though in the same ways.
+_ROW_WEIGHT = 40.0
+# In segments: how far back the running mean of their rows' scatter reaches.
+_HORIZON = 64.0
 # A mean square deviation below this is rounding: the rows are copies, as of a still picture.
 _STILL = 1e-8
+# The most variance that one segment adds, so that a wild one cannot flatten the rest.
+_LARGEST_VARIANCE = 10.0
+# Of the trace. It keeps a very uneven scatter positive definite in single precision.
+_JITTER = 1e-5
+
+
+@dataclass(frozen=True)
+class Whitening:
+    """A linear map for each stream. Without a `factor`, it is the identity."""
+
+    factor: Tensor | None = None  # (streams, axes, axes): the covariance's Cholesky factor
+    axes: Tensor | None = None  # (axes, dim), unless they are the features' own
+    scale: Tensor | None = None  # (streams, 1, 1): a last divisor
+
+    def __call__(self, *sets: Tensor) -> tuple[Tensor, ...]:
+        """Sets of points (streams, n, dim), each to the same shape, in one solve."""
+        if self.factor is None:
+            return sets
+        points = torch.cat(sets, 1)
+        along = _along(points, self.axes)
+        whitened = torch.linalg.solve_triangular(self.factor.mT, along, upper=True, left=False)
+        if self.axes is not None:
+            whitened = points + (whitened - along) @ self.axes
+        if self.scale is not None:
+            whitened = whitened / self.scale
+        return whitened.split_with_sizes([part.shape[1] for part in sets], 1)
 
 
 class WithinClassMetric:
     """One modality's, for each stream."""
 
-    def __init__(self, space: NormalisedSpace, deviations: Tensor) -> None:
-        """`deviations` (segments, rows, dim) are enrolment's."""
-        self._space, dim = space, deviations.shape[2]
-        self._axes = (
-            torch.eye(dim).to(deviations)
-            if dim <= _MOST_AXES
-            else torch.linalg.svd(deviations.flatten(0, 1), full_matrices=False)[2][:_MOST_AXES]
-        )
-        self._enrolment_scatter = self._scatter_of(deviations).mean(0)
-
-    @classmethod
-    def of(cls, space: NormalisedSpace, enrolled: View) -> Self | None:
-        """None where the rows of a segment do not vary, as when there is only one."""
-        deviations = space.deviations(enrolled)
-        varies = deviations.square().sum() > _STILL * len(deviations)
-        return cls(space, deviations) if varies else None
+    def __init__(self, prior: EnrolmentPrior, enrolled: View) -> None:
+        self._space, self._enrolled = prior.space, prior.sample
+        deviations = prior.space.deviations(enrolled)
+        self.axes = None
+        if deviations.shape[2] > _MOST_AXES:
+            variation = torch.cat([prior.residuals, deviations[enrolled.weights > 0]])
+            self.axes = torch.linalg.svd(variation, full_matrices=False)[2][:_MOST_AXES]
+        self._enrolment_scatter = self._scatter_of(prior.residuals)
+        self._enrolment_rows = self._scatter_of(deviations.flatten(0, 1)) / max(1, len(deviations))
 
     def reset(self, streams: int) -> None:
-        self._scatter = self._enrolment_scatter.repeat(streams, 1, 1)
-        self._count = self._scatter.new_full((streams,), _ENROLMENT_COUNT)
+        self._row_scatter = self._enrolment_rows.repeat(streams, 1, 1)
+        self._count = self._row_scatter.new_full((streams,), PRIOR_COUNT)
 
     def observe(self, view: View, may_learn: Tensor) -> None:
-        """Take in each stream's segment, where `may_learn` (streams,)."""
-        scatter = self._scatter_of(self._space.deviations(view))
-        counts = may_learn & (scatter.diagonal(dim1=1, dim2=2).sum(1) > _STILL)
-        self._count = (self._count + counts).clamp(max=_HORIZON)
-        self._scatter = self._scatter.lerp(scatter, (counts / self._count)[:, None, None])
+        """Take in the rows of each stream's segment, where `may_learn` (streams,)."""
+        if view.rows.shape[1] > 1:
+            scatter = self._scatter_of(_capped(self._space.deviations(view), (1, 2)))
+            counts = may_learn & (_trace(scatter) > _STILL)
+            self._count = (self._count + counts).clamp(max=_HORIZON)
+            share = (counts / self._count)[:, None, None]
+            self._row_scatter = self._row_scatter.lerp(scatter, share)
 
-    def similarity(self, points: Tensor, streams: Tensor | slice) -> Tensor:
-        """Among points (n, slots, dim) of the space, in `streams` (n,): (n, slots, slots)."""
-        means = self._space.means[self._space.knows].expand(len(points), -1, -1)
-        means, points = self._whiten(torch.cat([means, points], 1), streams).split(
-            [means.shape[1], points.shape[1]], 1
-        )
-        # Measured against how far apart people are, so only the scatter's shape counts.
-        spread = means.square().sum(2).mean(1).clamp(min=_STILL)[:, None, None]
-        return (-torch.cdist(points, points).square() / (_BANDWIDTH * spread)).exp()
+    def whitening(self, residuals: Tensor | None = None) -> Whitening:
+        """`residuals` (streams, n, dim) are pseudo-labelled segments less their person's mean."""
+        scatter = self._enrolment_scatter
+        if residuals is not None:
+            scatter = scatter + self._scatter_of(_capped(residuals, (2,)))
+        return self._with_rows(scatter)
+
+    def label_free_whitening(self) -> Whitening:
+        """By the rows' scatter alone, and scaled so that enrolment keeps its variance."""
+        if not self._row_scatter.any():
+            return Whitening()
+        whitening = self._with_rows(0.0)
+        [enrolled] = whitening(self._enrolled.expand(len(self._count), -1, -1))
+        variance = enrolled.square().sum((1, 2), keepdim=True) + TINY
+        return replace(whitening, scale=(variance / (self._enrolled.square().sum() + TINY)).sqrt())
 
     def state_dict(self) -> State:
-        return {"scatter": self._scatter, "count": self._count}
+        return {"scatter": self._row_scatter, "count": self._count}
 
     def load_state_dict(self, state: State) -> None:
-        self._scatter, self._count = state["scatter"], state["count"]
+        self._row_scatter, self._count = state["scatter"], state["count"]
 
-    def _whiten(self, points: Tensor, streams: Tensor | slice) -> Tensor:
-        scatter = self._scatter[streams]
-        ridge = _RIDGE * scatter.diagonal(dim1=1, dim2=2).mean(1)[:, None, None]
-        factor = torch.linalg.cholesky(scatter / ridge + torch.eye(len(self._axes)).to(points))
-        along = points @ self._axes.T
-        whitened = torch.linalg.solve_triangular(factor.mT, along, upper=True, left=False)
-        return points + (whitened - along) @ self._axes
+    def _with_rows(self, others: Tensor | float) -> Whitening:
+        scatter = others + _ROW_WEIGHT * self._count[:, None, None] * self._row_scatter
+        # The ridge is 1, so that the directions outside `axes` are left as they are.
+        scatter.diagonal(dim1=1, dim2=2).add_(1 + _JITTER * _trace(scatter)[:, None])
+        return Whitening(torch.linalg.cholesky(scatter), self.axes)
 
     def _scatter_of(self, deviations: Tensor) -> Tensor:
-        """(n, rows, dim) to (n, axes, axes)."""
-        along = deviations @ self._axes.T
+        """(..., n, dim) to (..., axes, axes)."""
+        along = _along(deviations, self.axes)
         return along.mT @ along
+
+
+def _along(points: Tensor, axes: Tensor | None) -> Tensor:
+    return points if axes is None else points @ axes.T
+
+
+def _capped(deviations: Tensor, dims: tuple[int, ...]) -> Tensor:
+    variance = deviations.square().sum(dims, keepdim=True)
+    return deviations / (variance / _LARGEST_VARIANCE).clamp(min=1).sqrt()
+
+
+def _trace(matrices: Tensor) -> Tensor:
+    return matrices.diagonal(dim1=1, dim2=2).sum(1)

@@ -32,7 +32,7 @@ def attribute(
     outside = _LINK_GAIN * links + _IN_VIEW * (links != 0) + scores.known_voices(voices, start)
     outside[: len(pending)] += _method_scores(pending, speakers, gallery)
     posteriors = Clustering(
-        scores.likeness,
+        scores.similarity,
         scores.seconds,
         scores.coupling,
         outside,

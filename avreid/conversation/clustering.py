@@ -1,115 +1,114 @@
 """Sharing subsegments out between speakers, by mean-field inference.
 
 A subsegment's score for a speaker adds up log likelihood ratios: from outside (lips and known
-voices), from its likeness to that speaker's other subsegments, and from its neighbours in time.
+voices), from its similarity to that speaker's other subsegments, and from its neighbours in time.
 Speakers who are not in view are added and removed while that raises the total.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import entr, softmax
+from scipy.special import entr
 
 from avreid.conversation.protocols import Floats
 
-# The variance of a likeness that no amount of a speaker's speech averages away, and that of a
-# likeness to one second of it.
-_LASTING_VARIANCE, _VARIANCE = 0.4, 1.0
+Mask = NDArray[np.bool_]
+
+# A mean similarity to this many seconds of a speaker counts half as much as one to all of it.
+_HALF_TRUSTED_SECONDS = 2.5
+# People shout, laugh and whisper, so an unusual voice counts at most this much against a speaker.
+_MOST_AGAINST = 4.0
 # In log odds: what a speaker who is not in view must explain.
 _COST_OF_A_SPEAKER = 3.0
 # Everyone counts as having this many subsegments more, in the prior on who speaks.
 _PRIOR_COUNT = 2.0
-_ITERATIONS, _SEEDS, _MOST_MOVES = 8, 2, 12
+_ITERATIONS, _SEEDS, _MOST_MOVES = 10, 6, 12
+
+
+class _Solution(NamedTuple):
+    posteriors: Floats  # (n, speakers)
+    present: Mask  # (speakers,)
 
 
 @dataclass(frozen=True)
 class Clustering:
     """A problem over n subsegments and k speakers."""
 
-    likeness: Floats  # (n, n): positive for one voice; zero on the diagonal
+    similarity: Floats  # (n, n): log odds of being one voice; zero on the diagonal
     seconds: Floats  # (n,): the speech behind each one's features
     coupling: Floats  # (n, n): log odds of having one speaker, from timing
     outside: Floats  # (n, k)
-    in_view: NDArray[np.bool_]  # (k,): those who are there whether they speak or not
-    modelled: NDArray[np.bool_]  # (k,): those whose voice is learned from these subsegments
-    settled: NDArray[np.bool_]  # (n,): those whose speaker is not to change
+    in_view: Mask  # (k,): those who are there whether they speak or not
+    modelled: Mask  # (k,): those whose voice is learned from these subsegments
+    settled: Mask  # (n,): those whose speaker is not to change
 
     def solve(self, start: Floats) -> Floats:
         """Posteriors (n, k + new speakers), from ones (n, k) whose rows may be all zeros."""
-        alive = self.in_view | start.any(0)
-        best = self._climb(start, alive) if alive.any() else (-np.inf, start, alive)
+        best, total = _Solution(start, self.in_view | start.any(0)), -np.inf
+        if best.present.any():
+            best, total = self._best_of([best])
         for _ in range(_MOST_MOVES):
-            move = max(self._moves(*best[1:]), key=lambda move: move[0], default=best)
-            if move[0] <= best[0] + 0.1:
+            solution, reached = self._best_of(list(self._moves(best)))
+            if reached <= total + 0.1:
                 break
-            best = move
-        return best[1]
+            best, total = solution, reached
+        return best.posteriors
 
-    def _moves(
-        self, posteriors: Floats, alive: NDArray[np.bool_]
-    ) -> list[tuple[float, Floats, NDArray[np.bool_]]]:
-        known, columns = len(self.in_view), np.arange(len(alive))
-        removable = alive & ~_padded(self.in_view, len(alive)) & ~posteriors[self.settled].any(0)
-        moves = [
-            self._climb(posteriors * (columns != column), alive & (columns != column))
-            for column in columns[removable & (alive.sum() > 1)]
-        ]
-        # A speaker whose voice is known starts from what sounds like them.
-        for column in columns[:known][~alive[:known]]:
-            seeds = (self.outside[:, column] > 0) & ~self.settled
-            if seeds.any():
-                moves.append(
-                    self._climb(_given(posteriors, seeds, column), alive | (columns == column))
-                )
-        # A new one starts from what fits nobody.
+    def _moves(self, solution: _Solution) -> Iterator[_Solution]:
+        """Starting points near a solution, all with a column more than it has."""
+        posteriors, present = (_widened(part, len(solution.present) + 1) for part in solution)
+        columns, free = np.arange(len(present)), ~self.settled
+
+        def given(rows: Mask, column: int) -> _Solution:
+            theirs = np.where((rows & free)[:, None], columns == column, posteriors)
+            return _Solution(theirs, present | (columns == column))
+
+        unseen = present & ~_widened(self.in_view, len(present))
+        for column in columns[unseen & ~posteriors[self.settled].any(0) & (present.sum() > 1)]:
+            yield _Solution(posteriors * (columns != column), present & (columns != column))
+        # Somebody whose face or voice is known starts from what goes with it.
+        for column, ratios in enumerate(self.outside.T):
+            if (ratios[free] > 0).any():
+                yield given((ratios > 0) & (ratios == self.outside.max(1)), column)
+        # Somebody new starts from what fits nobody.
         fit = (posteriors * self._scores(posteriors)[0]).sum(1)
-        wider, grown = np.pad(posteriors, ((0, 0), (0, 1))), np.append(alive, True)
-        free = np.flatnonzero(~self.settled)
-        for seed in free[np.argsort(fit[free] - self.seconds[free] / 10)[:_SEEDS]]:
-            seeds = self.likeness[seed] * self._gain(self.seconds) + self.coupling[seed] > fit
-            seeds[seed] = True
-            moves.append(self._climb(_given(wider, seeds & ~self.settled, len(alive)), grown))
-        return moves
+        for seed in np.flatnonzero(free)[np.argsort((fit - self.seconds)[free])[:_SEEDS]]:
+            drawn = self.similarity[seed] / 2 + self.coupling[seed] > fit
+            yield given(drawn | (np.arange(len(fit)) == seed), len(present) - 1)
 
-    def _climb(
-        self, posteriors: Floats, alive: NDArray[np.bool_]
-    ) -> tuple[float, Floats, NDArray[np.bool_]]:
-        """The objective at the nearest fixed point, and that point."""
-        for _step in range(_ITERATIONS):
+    def _best_of(self, starts: list[_Solution]) -> tuple[_Solution, float]:
+        """Take each to its nearest fixed point, all at once. Returns the best, with its total."""
+        posteriors, present = map(np.stack, zip(*starts, strict=True))
+        absent, moving = np.where(present, 0, -np.inf)[:, None], ~self.settled[:, None]
+        for _ in range(_ITERATIONS):
             scores, prior, _ = self._scores(posteriors)
-            updated = softmax(np.where(alive, scores + prior, -np.inf), 1)
+            odds = np.exp((logits := scores + prior + absent) - logits.max(2, keepdims=True))
             # Damped, or two subsegments that are alike would swap speakers for ever.
-            updated = (updated + posteriors) / (1 + posteriors.sum(1, keepdims=True))
-            posteriors = np.where(self.settled[:, None], posteriors, updated)
+            updated = posteriors + moving * odds / odds.sum(2, keepdims=True)
+            posteriors = updated / updated.sum(2, keepdims=True)
         scores, prior, mutual = self._scores(posteriors)
-        total = (posteriors * (scores + prior - mutual / 2)).sum() + entr(posteriors).sum()
-        unseen = alive & ~_padded(self.in_view, len(alive))
-        return float(total - _COST_OF_A_SPEAKER * unseen.sum()), posteriors, alive
+        totals = (posteriors * (scores + prior - mutual / 2) + entr(posteriors)).sum((1, 2))
+        totals -= _COST_OF_A_SPEAKER * (present & ~_widened(self.in_view, present.shape[1])).sum(1)
+        best = int(totals.argmax())
+        return _Solution(posteriors[best], present[best]), float(totals[best])
 
     def _scores(self, posteriors: Floats) -> tuple[Floats, Floats, Floats]:
-        """All (n, speakers): the scores, the log prior, and the part of the scores that is between
-        subsegments. No subsegment counts towards its own."""
-        speakers = posteriors.shape[1]
-        speech = posteriors * self.seconds[:, None]
-        others = (speech.sum(0) - speech).clip(min=1e-6)
-        voices = self.likeness @ speech / others * self._gain(others)
-        mutual = voices * _padded(self.modelled, speakers, True) + self.coupling @ posteriors
-        counts = posteriors.sum(0) - posteriors + _PRIOR_COUNT
-        prior = np.log(counts / (len(posteriors) + _PRIOR_COUNT))
-        return _padded(self.outside, speakers) + mutual, prior, mutual
-
-    @staticmethod
-    def _gain(seconds: Floats) -> Floats:
-        """The weight of a mean likeness to this much speech."""
-        return seconds / (_LASTING_VARIANCE * seconds + _VARIANCE)
+        """All (..., n, speakers): the scores, the log prior, and the part of the scores that is
+        between subsegments. No subsegment counts towards its own."""
+        speakers, speech = posteriors.shape[-1], posteriors * self.seconds[:, None]
+        others = speech.sum(-2, keepdims=True) - speech
+        voices = (self.similarity @ speech / (others + _HALF_TRUSTED_SECONDS)).clip(-_MOST_AGAINST)
+        mutual = voices * ~_widened(~self.modelled, speakers) + self.coupling @ posteriors
+        counts = posteriors.sum(-2, keepdims=True) - posteriors + _PRIOR_COUNT
+        prior = np.log(counts / (len(self.seconds) + _PRIOR_COUNT))
+        return _widened(self.outside, speakers) + mutual, prior, mutual
 
 
-def _padded(values: NDArray[np.generic], width: int, fill: float = 0) -> NDArray[np.float64]:
-    padded = np.full((*values.shape[:-1], width), fill, values.dtype)
-    padded[..., : values.shape[-1]] = values
-    return padded  # type: ignore[return-value]
-
-
-def _given(posteriors: Floats, rows: NDArray[np.bool_], column: int) -> Floats:
-    return np.where(rows[:, None], np.arange(posteriors.shape[1]) == column, posteriors)
+def _widened(values: NDArray[Any], width: int) -> NDArray[Any]:
+    """With zeros added along the last axis."""
+    wider = np.zeros((*values.shape[:-1], width), values.dtype)
+    wider[..., : values.shape[-1]] = values
+    return wider

@@ -19,7 +19,7 @@ _SAME, _DIFFERENT, _GUESSED_PAIRS = 1.1, -0.1, 7.0
 # Voices are never taken to be closer together than this.
 _NARROWEST_GAP = 1.0
 # Log odds for each deviation of likeness, within the recording and to a known voice.
-_GAIN, _KNOWN_GAIN = 1.5, 3.5
+_GAIN, _KNOWN_GAIN = 3.7, 3.5
 # A known voice's even odds lie this share of the gap below its own subsegments' mean score.
 _KNOWN_MARGIN = 0.85
 # A link this strong either way is taken as fact when the levels are measured.
@@ -29,7 +29,7 @@ SURE_LINK = 1.0
 _ONE_LOCAL, _TWO_LOCAL, _NO_LOCAL, _PAUSE = 0.7, -0.8, 0.5, 1.0
 # Stands for minus infinity, which would breed NaNs.
 NEVER = -30.0
-_GUESSED_TURNS, _MOST = 16.0, 99.0
+_GUESSED_TURNS, _MOST = 16.0, 8.0
 _HUB, _KNOWN_HUB, _PAUSE2, _EVEN = 0.25, 0.6, 1.5, 0.5
 
 
@@ -65,7 +65,7 @@ class SpeakerScores:
         residuals = np.where(alike > 0, pairs - same, pairs - different) ** 2
         self._trust = self._weights[:, None] / max(1, _level(residuals, alike + unlike, 1))
         even = same - self._gap * _EVEN
-        self.likeness = _GAIN * (pairs - even) * self._trust * (weights > 0)
+        self.similarity = _GAIN * (pairs - even) * self._trust * (weights > 0)
 
     def known_voices(self, voices: Sequence[Vector | None], posteriors: Floats) -> Floats:
         """Ratios (n, speakers) for each speaker's voice from elsewhere; zeros where there is none.
@@ -87,7 +87,7 @@ class SpeakerScores:
                 weights.sum(0) + _GUESSED_TURNS
             )
             margins = scores - (level + np.maximum(impostors, guess)) / 2
-            ratios[:, known] = (_KNOWN_GAIN * margins * self._trust).clip(-_MOST, _MOST)
+            ratios[:, known] = (_KNOWN_GAIN * margins * self._trust).clip(-_MOST)
         return ratios
 
     def _scores(self, voices: NDArray[np.float32]) -> Floats:

@@ -8,14 +8,20 @@ from avreid.conversation.clustering import Clustering
 from avreid.conversation.gallery import Gallery
 from avreid.conversation.participants import Participant, Speech
 from avreid.conversation.protocols import Floats
-from avreid.conversation.speaker_scores import NEVER, SpeakerScores
+from avreid.conversation.speaker_scores import SpeakerScores
 
 # How many known people who are not in view are tried as speakers.
 _ABSENTEES = 3
 # The weight of the method's log posterior, and the floor that keeps a sure one from vetoing.
 _METHOD_WEIGHT, _METHOD_FLOOR = 0.5, 0.02
 RELEARN = True
-_LINK_GAIN, _IN_VIEW = 1.75, 0.9
+_FROZEN = 1.0
+# The weight of the linker's ratios beside the voices', and the log odds that being in view adds:
+# cameras tend to point at whoever speaks.
+_LINK_GAIN, _IN_VIEW = 2.4, 0.8
+_SURE_LINK = 1.0
+# Stands for a linker's minus infinity, which would breed NaNs.
+_NEVER = -100.0
 
 
 def attribute(
@@ -25,9 +31,10 @@ def attribute(
     speech = [*pending, *(s for participant in participants for s in participant.history)]
     speakers = [*participants, *_absentees(pending, participants, gallery)]
     shape = len(speech), len(speakers)
-    links = np.array([[s.link_to(p) for p in speakers] for s in speech]).reshape(shape).clip(NEVER)
+    links = np.array([[s.link_to(p) for p in speakers] for s in speech]).reshape(shape).clip(_NEVER)
     start = np.array([[s.speaker is p for p in speakers] for s in speech], float).reshape(shape)
-    scores = SpeakerScores([s.subsegment for s in speech], links, gallery.calibrations.audio)
+    linked = (links > _SURE_LINK) & ((links > _SURE_LINK).sum(1, keepdims=True) == 1)
+    scores = SpeakerScores([s.subsegment for s in speech], linked, gallery.calibrations.audio)
     voices = [gallery.voice(speaker.candidate) for speaker in speakers]
     outside = _LINK_GAIN * links + _IN_VIEW * (links != 0) + scores.known_voices(voices, start)
     outside[: len(pending)] += _method_scores(pending, speakers, gallery)

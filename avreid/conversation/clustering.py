@@ -24,7 +24,7 @@ _MOST_AGAINST = 4.0
 # In log odds: what a speaker who is not in view must explain.
 _COST_OF_A_SPEAKER = 3.0
 # Everyone counts as having this many subsegments more, in the prior on who speaks.
-_PRIOR_COUNT = 2.0
+_PRIOR_COUNT = 4.0
 _ITERATIONS, _SEEDS, _MOST_MOVES = 10, 6, 12
 
 

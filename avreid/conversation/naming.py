@@ -10,55 +10,68 @@ from avreid.conversation.participants import Participant, Speech
 from avreid.conversation.pooling import Vector, pooled
 from avreid.conversation.protocols import Floats
 
-# Nine impostors in ten score below this. It makes somebody a candidate, whose known voice then
-# helps to find their turns. A face that scores less is not named so, whatever its voice says.
-_SUPPORT = 1.3
-# A voice alone names a face only if the lips have gone with it by these log odds in all.
-_SURELY_THEIRS = 4.0
+# A best match that scores above this, as few look-alikes do, is a candidate: their known voice
+# then helps to find the participant's turns.
+_CANDIDATE = 0.0
+# Log odds from the lips, over all of a participant's turns, for their voice to name their face:
+# if that person is also the face's best match, and if nothing is known of that person's face.
+_THEIR_VOICE, _SURELY_THEIR_VOICE = 1.0, 4.0
+
+SpeechBySpeaker = Mapping[Participant, Sequence[Speech]]
 
 
 def name_participants(
-    participants: Sequence[Participant],
-    speech: Mapping[Participant, Sequence[Speech]],
-    gallery: Gallery,
-) -> None:
-    """Set each one's candidate. Two who are accepted as one person are merged."""
+    participants: Sequence[Participant], speech: SpeechBySpeaker, gallery: Gallery
+) -> bool:
+    """Set each one's candidate. Returns whether any were merged, for being one person."""
     if not (participants and gallery.identities):
-        return
-    voices = gallery.scores("audio", [_voice(p, speech[p]) for p in participants])
-    faces = gallery.scores("video", [participant.face for participant in participants])
-    joint, levels = gallery.combine(voices, faces), gallery.thresholds()
-    in_view = np.array([bool(participant.tracks) for participant in participants])
-    lips = np.array([sum(max(s.link_to(p), -2) for s in speech[p]) for p in participants])
-    # Otherwise a stranger's face would take the name of whoever speaks while it is in view.
-    supported = np.where(np.isfinite(faces), faces > _SUPPORT, (lips > _SURELY_THEIRS)[:, None])
-    credible = supported | ~in_view[:, None] | np.isneginf(levels)
-    scores = np.where(credible, joint, -np.inf)
+        return False
+    levels = gallery.thresholds()
+    scores, candidates = _scores(participants, speech, gallery, levels)
     passes = scores > levels
-
-    for participant in participants:
-        participant.candidate, participant.accepted = None, False
-    holders: dict[int, Participant] = {}
+    in_view = np.array([bool(participant.tracks) for participant in participants])
     # Faces choose before voices alone, and an enrolled name goes before a stranger's label.
     named = passes & (np.arange(len(levels)) < gallery.enrolled)
     order = scores + 1e2 * passes + 1e3 * named + 1e4 * (named & in_view[:, None])
-    rows, columns = np.nonzero(passes | (scores > _SUPPORT))
-    for row, column in sorted(zip(rows, columns, strict=True), key=lambda pair: -order[pair]):
+    for participant in participants:
+        participant.candidate, participant.accepted = None, False
+    holders: dict[int, Participant] = {}
+    for row, column in sorted(np.argwhere(passes | candidates).tolist(), key=lambda p: -order[*p]):
         participant, holder = participants[row], holders.get(column)
         if participant.candidate or participant.merged_into:
             continue
         if holder is None:
             holders[column], participant.candidate = participant, gallery.identities[column]
             participant.accepted = bool(passes[row, column])
-            participant.by_voice = bool(voices[row, column] > levels[column])
-            participant.by_face = bool(faces[row, column] > levels[column])
-        elif (
-            passes[row, column]
-            and column == scores[row].argmax()
-            and _may_be_one(participant, holder)
-        ):
+        elif candidates[row, column] and _are_one(holder, participant, passes[row, column], speech):
             holder.absorb(participant)
-    _set_confidences(participants, joint, gallery)
+    _set_confidences(participants, scores, gallery)
+    return any(participant.merged_into for participant in participants)
+
+
+def _scores(
+    participants: Sequence[Participant], speech: SpeechBySpeaker, gallery: Gallery, levels: Floats
+) -> tuple[Floats, np.ndarray]:
+    """Both (participants, identities): the scores, and each participant's candidate."""
+    voices = gallery.scores("audio", [_voice(p, speech[p]) for p in participants])
+    faces = gallery.scores("video", [participant.face for participant in participants])
+    in_view = np.array([[bool(participant.tracks)] for participant in participants])
+    lips = np.array([[_lips(speech[participant], participant)] for participant in participants])
+    looks_so = _is_best(faces, gallery) & (faces > _CANDIDATE)
+    # Or a stranger's face would take the name of whoever speaks while it is in view.
+    theirs = np.where(
+        np.isfinite(faces), looks_so & (lips > _THEIR_VOICE), lips > _SURELY_THEIR_VOICE
+    )
+    by_voice = np.where(theirs | ~in_view, voices, -np.inf)
+    both = np.where(looks_so | np.isneginf(levels), gallery.combine(voices, faces), -np.inf)
+    scores = np.maximum.reduce([by_voice, faces, both])
+    return scores, _is_best(scores, gallery) & ((scores > _CANDIDATE) | (scores > levels))
+
+
+def _is_best(scores: Floats, gallery: Gallery) -> np.ndarray:
+    """Where each row's best enrolled person is, and its best stranger."""
+    groups = np.split(scores, [gallery.enrolled], axis=1)
+    return np.hstack([own == own.max(1, keepdims=True, initial=-np.inf) for own in groups])
 
 
 def _voice(participant: Participant, speech: Sequence[Speech]) -> Vector | None:
@@ -66,16 +79,28 @@ def _voice(participant: Participant, speech: Sequence[Speech]) -> Vector | None:
     return pooled([participant.earlier_voice, *parts])
 
 
-def _may_be_one(first: Participant, second: Participant) -> bool:
-    return bool(first.tracks) == bool(second.tracks) and first not in second.neighbours()
+def _lips(speech: Sequence[Speech], participant: Participant) -> float:
+    # One turn that was wrongly put down to them must not outweigh the rest.
+    return sum(max(own.link_to(participant), -2) for own in speech)
 
 
-def _set_confidences(participants: Sequence[Participant], joint: Floats, gallery: Gallery) -> None:
+def _are_one(
+    holder: Participant, other: Participant, passes: bool, speech: SpeechBySpeaker
+) -> bool:
+    """Whether two participants who resemble the same person most are that one person."""
+    if bool(holder.tracks) == bool(other.tracks):
+        return passes and holder not in other.neighbours()
+    face, voice = (holder, other) if holder.tracks else (other, holder)
+    return holder.accepted and _lips([*speech[face], *speech[voice]], face) > _THEIR_VOICE
+
+
+def _set_confidences(participants: Sequence[Participant], scores: Floats, gallery: Gallery) -> None:
     """The probability of the name given, or else of the likeliest one."""
     if gallery.recogniser:
-        scores = torch.from_numpy(joint[:, : gallery.enrolled])
-        rows = gallery.recogniser.scorer.probabilities(scores).tolist()
+        enrolled = torch.from_numpy(scores[:, : gallery.enrolled])
+        rows = gallery.recogniser.scorer.probabilities(enrolled).tolist()
         for participant, row in zip(participants, rows, strict=True):
-            identity = participant.identity
-            named = identity is not None and identity.name is not None
-            participant.confidence = row[gallery.identities.index(identity)] if named else max(row)  # type: ignore[arg-type]
+            who = participant.identity
+            participant.confidence = (
+                row[gallery.identities.index(who)] if who and who.name else max(row)
+            )

@@ -119,9 +119,6 @@ class Participant:
     # Whom the user has said that they are.
     given: Identity | None = None
     confidence: float = 0.0
-    # Whether the voice and the face would each name them alone.
-    by_voice: bool = False
-    by_face: bool = False
     merged_into: "Participant | None" = field(default=None, repr=False)
 
     @property

@@ -121,9 +121,10 @@ class Scene:
         return speech
 
     def _name(self) -> None:
-        speech = self._speech_by_speaker()
-        name_participants(self.participants, speech, self._gallery)
-        self._speech_by_speaker()
+        merged = True
+        while merged:
+            speech = self._speech_by_speaker()
+            merged = name_participants(self.participants, speech, self._gallery)
 
     def _attribute(self) -> None:
         self.participants += attribute(self.pending, self.participants, self._gallery)

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.optimize import linear_sum_assignment
 
-from avreid.features.detection.geometry import head_box
+from avreid.features.detection.geometry import head_distance
 from avreid.features.protocols import Box, Detection
 from avreid.features.video.faces import face_box, warp
 from avreid.media.pictures import Frame, Image
@@ -70,7 +70,7 @@ class FlowTracker:
     def _match(self, frame: Frame, found: list[Detection], cut: bool) -> None:
         numbers = list(self._tracks)
         distances = np.array(
-            [[_distance(self._tracks[n].face, face) for n in numbers] for face in found]
+            [[head_distance(self._tracks[n].face, face) for n in numbers] for face in found]
         ).reshape(len(found), len(numbers))
         pairs = zip(*linear_sum_assignment(distances.clip(max=2 * _REACH)), strict=True)
         matched = {index: numbers[n] for index, n in pairs if distances[index, n] <= _REACH}
@@ -119,10 +119,3 @@ def _shifted(face: Detection, shift: NDArray[np.float32]) -> Detection:
 def _in_view(face: Detection, image: Image) -> bool:
     x, y = face.box.centre
     return 0 <= x <= image.shape[1] and 0 <= y <= image.shape[0]
-
-
-def _distance(first: Detection, second: Detection) -> float:
-    a, b = head_box(first), head_box(second)
-    return math.dist(a.centre, b.centre) / max(a.height, b.height) + abs(
-        math.log(a.height / b.height)
-    )

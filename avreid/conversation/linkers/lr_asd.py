@@ -52,12 +52,13 @@ class LrAsdLinker:
             turn, face = turns[row], faces[column]
             times = np.arange(max(turn.start, face.times[0]), min(turn.end, face.times[-1]), 0.04)
             if len(times) >= _FEWEST_FRAMES:
-                score = self._score(waveform, face, times) - _UNDECIDED
+                score = self.score(waveform, face, times) - _UNDECIDED
                 ratios[row, column] += np.clip(score, -_MOST, _MOST) * min(1, len(times) / _FPS)
         return ratios
 
     @torch.no_grad()
-    def _score(self, waveform: Samples, face: FaceClip, times: Floats) -> float:
+    def score(self, waveform: Samples, face: FaceClip, times: Floats) -> float:
+        """The network's mean score for the frames at `times` (frames,), 25 a second."""
         nearest = np.interp(times, face.times, np.arange(len(face.times))).round().astype(int)
         crops = np.stack([face.crops[i][: _SIDE**2].reshape(_SIDE, _SIDE) for i in nearest])
         length = (4 * len(times) - 1) * _HOP + _WINDOW

@@ -1,4 +1,4 @@
-"""The baseline for conversations: the script that a user of pyannote and a face toolkit would write.
+"""The baseline for conversations: what a user of pyannote and a face toolkit would write.
 
 Speech: segment sliding windows, embed each window's local speakers, match them to the enrolled or
 cluster them, and overlap-add. Faces: detect and embed at five frames a second, link boxes into

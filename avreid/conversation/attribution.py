@@ -8,14 +8,12 @@ from avreid.conversation.clustering import Clustering
 from avreid.conversation.gallery import Gallery
 from avreid.conversation.participants import Participant, Speech
 from avreid.conversation.protocols import Floats
-from avreid.conversation.speaker_scores import SpeakerScores
+from avreid.conversation.speaker_scores import SpeakerScores, agreement
 
 # How many known people who are not in view are tried as speakers.
 _ABSENTEES = 3
 # The weight of the method's log posterior, and the floor that keeps a sure one from vetoing.
-_METHOD_WEIGHT, _METHOD_FLOOR = 0.5, 0.02
-RELEARN = True
-_FROZEN = 1.0
+_METHOD_WEIGHT, _METHOD_FLOOR = 1.0, 0.02
 # The weight of the linker's ratios beside the voices', and the log odds that being in view adds:
 # cameras tend to point at whoever speaks.
 _LINK_GAIN, _IN_VIEW = 2.4, 0.8
@@ -36,15 +34,16 @@ def attribute(
     linked = (links > _SURE_LINK) & ((links > _SURE_LINK).sum(1, keepdims=True) == 1)
     scores = SpeakerScores([s.subsegment for s in speech], linked, gallery.calibrations.audio)
     voices = [gallery.voice(speaker.candidate) for speaker in speakers]
-    outside = _LINK_GAIN * links + _IN_VIEW * (links != 0) + scores.known_voices(voices, start)
-    outside[: len(pending)] += _method_scores(pending, speakers, gallery)
+    known = scores.known_voices(voices, start)
+    known[: len(pending)] += _method_scores(pending, speakers, gallery)
+    outside = _LINK_GAIN * links + _IN_VIEW * (links != 0) + agreement(known, linked) * known
     posteriors = Clustering(
         scores.similarity,
         scores.seconds,
         scores.coupling,
         outside,
         in_view=np.array([bool(speaker.tracks) for speaker in speakers], bool),
-        modelled=np.array([RELEARN or voice is None for voice in voices], bool),
+        modelled=np.array([gallery.may_learn(s.candidate, "audio") for s in speakers], bool),
         settled=np.arange(len(speech)) >= len(pending),
     ).solve(start)
     speakers += [Participant() for _ in range(posteriors.shape[1] - len(speakers))]
@@ -78,7 +77,7 @@ def _method_scores(
         for column, speaker in enumerate(speakers)
         if speaker.candidate and gallery.is_enrolled(speaker.candidate, "audio")
     ]
-    if gallery.recogniser and len(known) > 1 and _METHOD_WEIGHT:
+    if gallery.recogniser and len(known) > 1:
         columns, people = zip(*known, strict=True)
         for speech, row in zip(pending, scores, strict=True):
             if len(rows := speech.subsegment.rows):

@@ -1,6 +1,7 @@
 """Everyone whom a participant might be: the enrolled, and the strangers met so far."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 import torch
@@ -10,13 +11,18 @@ from avreid.adaptation.open_set.scorer import Scorer
 from avreid.conversation.participants import Identity
 from avreid.conversation.pooling import Vector, direction, directions
 from avreid.conversation.protocols import Floats
+from avreid.conversation.speaker_scores import USUAL_SECONDS
 from avreid.features.calibration import Calibration
 from avreid.features.protocols import Rows
 from avreid.modality import Modality, Pair
+from avreid.runs.journal import Entry
 from avreid.runs.recogniser import Recogniser
 
 # The rate at which a new stranger is taken for an earlier one.
 _CONFUSED_STRANGERS = 0.03
+# Speech is pooled into rows of about this many seconds, as enrolment's are. One appearance adds at
+# most so many rows of a face.
+_SECONDS_A_ROW, _FACE_ROWS = 4.0, 8
 
 
 class Gallery:
@@ -46,16 +52,30 @@ class Gallery:
                 for segment, rows in zip(enrolment.segments, features, strict=True):
                     if len(rows):
                         own.setdefault(named[segment.person], []).append(rows.mean(0))
+            self._recall(named, recogniser.journal)
 
     def remember(
         self, identity: Identity, voices: Sequence[Vector], faces: Sequence[Vector]
     ) -> None:
-        """Add rows (dim,) to what is known of somebody, who may be a new stranger."""
+        """Add to what is known of somebody, who may be a new stranger. All are (dim,), and a
+        voice's length is its seconds. An enrolled person gains only a modality that they lack."""
         if identity not in self.identities:
             self.identities.append(identity)
-        identity.voices.extend(voices)
-        identity.faces.extend(faces)
-        self._learned.clear()
+        if self.recogniser and identity.name and not self.recogniser.adapts:
+            return
+        if voices and not self.is_enrolled(identity, "audio"):
+            seconds = float(np.linalg.norm(voices, axis=1).sum())
+            count = min(len(voices), max(1, round(seconds / _SECONDS_A_ROW)))
+            identity.voices.extend(direction(np.sum(voices[n::count], 0)) for n in range(count))
+            self._learned.pop("audio", None)
+        if faces and not self.is_enrolled(identity, "video"):
+            identity.faces.extend(faces[:: len(faces) // _FACE_ROWS + 1])
+            self._learned.pop("video", None)
+
+    def may_learn(self, identity: Identity | None, modality: Modality) -> bool:
+        """Whether the footage may add to somebody's model. A frozen method keeps enrolment's."""
+        frozen = self.recogniser and not self.recogniser.adapts
+        return not (frozen and identity and self.is_enrolled(identity, modality))
 
     def limit_strangers(self, most: int) -> list[Identity]:
         """Forget all but the latest `most` to have been met. Returns the others."""
@@ -103,6 +123,17 @@ class Gallery:
     @staticmethod
     def combine(voice: Floats, face: Floats) -> Floats:
         return Scorer.combine(torch.from_numpy(voice), torch.from_numpy(face)).numpy()
+
+    def _recall(self, named: Mapping[str, Identity], journal: Iterable[Entry]) -> None:
+        """The voices and faces that enrolled people have gained are in the saved journal."""
+        linked = defaultdict(list)
+        for entry in journal:
+            if all(map(len, entry.features)):
+                linked[named[entry.people[0]]].append(entry.features)
+        for identity, turns in linked.items():
+            if not (identity.voices or identity.faces):
+                voices = [USUAL_SECONDS * direction(turn.audio.mean(0)) for turn in turns]
+                self.remember(identity, voices, [turn.video.mean(0) for turn in turns])
 
     def _rows(self, identity: Identity, modality: Modality) -> list[Vector]:
         learned = identity.voices if modality == "audio" else identity.faces

@@ -9,6 +9,8 @@ from avreid.conversation.gallery import Gallery
 from avreid.conversation.participants import Participant, Speech
 from avreid.conversation.pooling import Vector, pooled
 from avreid.conversation.protocols import Floats
+from avreid.features.protocols import absent
+from avreid.modality import Pair
 
 # A best match that scores above this, as few look-alikes do, is a candidate: their known voice
 # then helps to find the participant's turns.
@@ -16,6 +18,8 @@ _CANDIDATE = 0.0
 # Log odds from the lips, over all of a participant's turns, for their voice to name their face:
 # if that person is also the face's best match, and if nothing is known of that person's face.
 _THEIR_VOICE, _SURELY_THEIR_VOICE = 1.0, 4.0
+# The method is shown this many rows of each modality.
+_ROWS = 8
 
 SpeechBySpeaker = Mapping[Participant, Sequence[Speech]]
 
@@ -27,7 +31,9 @@ def name_participants(
     if not (participants and gallery.identities):
         return False
     levels = gallery.thresholds()
-    scores, candidates = _scores(participants, speech, gallery, levels)
+    closed_set = gallery.enrolled and np.isneginf(levels[0])
+    scores = (_closed_set_scores if closed_set else _scores)(participants, speech, gallery)
+    candidates = _is_best(scores, gallery) & (scores > np.minimum(levels, _CANDIDATE))
     passes = scores > levels
     in_view = np.array([bool(participant.tracks) for participant in participants])
     # Faces choose before voices alone, and an enrolled name goes before a stranger's label.
@@ -50,22 +56,46 @@ def name_participants(
 
 
 def _scores(
-    participants: Sequence[Participant], speech: SpeechBySpeaker, gallery: Gallery, levels: Floats
-) -> tuple[Floats, np.ndarray]:
-    """Both (participants, identities): the scores, and each participant's candidate."""
-    voices = gallery.scores("audio", [_voice(p, speech[p]) for p in participants])
+    participants: Sequence[Participant], speech: SpeechBySpeaker, gallery: Gallery
+) -> Floats:
+    """(participants, identities), in impostor deviations."""
+    voices = gallery.scores(
+        "audio", [pooled([p.earlier_voice, _voice(speech[p])]) for p in participants]
+    )
     faces = gallery.scores("video", [participant.face for participant in participants])
     in_view = np.array([[bool(participant.tracks)] for participant in participants])
     lips = np.array([[_lips(speech[participant], participant)] for participant in participants])
+    # A stranger's face must not take the name of whoever speaks while it is in view.
     looks_so = _is_best(faces, gallery) & (faces > _CANDIDATE)
-    # Or a stranger's face would take the name of whoever speaks while it is in view.
-    theirs = np.where(
-        np.isfinite(faces), looks_so & (lips > _THEIR_VOICE), lips > _SURELY_THEIR_VOICE
+    on_lips = [_voice([s for s in speech[p] if s.link_to(p) > 0]) for p in participants]
+    return np.maximum.reduce(
+        [
+            faces,
+            np.where(looks_so, gallery.combine(voices, faces), -np.inf),
+            np.where(~in_view | (looks_so & (lips > _THEIR_VOICE)), voices, -np.inf),
+            np.where(
+                np.isneginf(faces) & (lips > _SURELY_THEIR_VOICE),
+                gallery.scores("audio", on_lips),
+                -np.inf,
+            ),
+        ]
     )
-    by_voice = np.where(theirs | ~in_view, voices, -np.inf)
-    both = np.where(looks_so | np.isneginf(levels), gallery.combine(voices, faces), -np.inf)
-    scores = np.maximum.reduce([by_voice, faces, both])
-    return scores, _is_best(scores, gallery) & ((scores > _CANDIDATE) | (scores > levels))
+
+
+def _closed_set_scores(
+    participants: Sequence[Participant], speech: SpeechBySpeaker, gallery: Gallery
+) -> Floats:
+    """Log posteriors (participants, identities). With no stranger to allow for, the method knows
+    best, and needs no calibration."""
+    scores = np.full((len(participants), len(gallery.identities)), -np.inf)
+    for participant, row in zip(participants, scores, strict=True):
+        longest = sorted(speech[participant], key=lambda own: own.subsegment.seconds)
+        voices = [row for own in longest for row in own.subsegment.rows]
+        faces = [row for track in participant.tracks if track.founding for row in track.rows]
+        features = Pair(*(np.stack(own[-_ROWS:]) if own else absent() for own in (voices, faces)))
+        if gallery.recogniser and (posterior := gallery.recogniser.posterior(features)).any():
+            row[: gallery.enrolled] = np.log(posterior.clip(min=1e-30))
+    return scores
 
 
 def _is_best(scores: Floats, gallery: Gallery) -> np.ndarray:
@@ -74,9 +104,8 @@ def _is_best(scores: Floats, gallery: Gallery) -> np.ndarray:
     return np.hstack([own == own.max(1, keepdims=True, initial=-np.inf) for own in groups])
 
 
-def _voice(participant: Participant, speech: Sequence[Speech]) -> Vector | None:
-    parts = (s.probability * voice for s in speech if (voice := s.voice) is not None)
-    return pooled([participant.earlier_voice, *parts])
+def _voice(speech: Sequence[Speech]) -> Vector | None:
+    return pooled(s.probability * voice for s in speech if (voice := s.voice) is not None)
 
 
 def _lips(speech: Sequence[Speech], participant: Participant) -> float:
@@ -91,14 +120,18 @@ def _are_one(
     if bool(holder.tracks) == bool(other.tracks):
         return passes and holder not in other.neighbours()
     face, voice = (holder, other) if holder.tracks else (other, holder)
-    return holder.accepted and _lips([*speech[face], *speech[voice]], face) > _THEIR_VOICE
+    # Unless each is surely that person, it takes the lips to join a voice to a face.
+    lips = _lips([*speech[face], *speech[voice]], face)
+    return holder.accepted and (lips > _THEIR_VOICE or (passes and _lips(speech[voice], face) >= 0))
 
 
 def _set_confidences(participants: Sequence[Participant], scores: Floats, gallery: Gallery) -> None:
     """The probability of the name given, or else of the likeliest one."""
     if gallery.recogniser:
         enrolled = torch.from_numpy(scores[:, : gallery.enrolled])
-        rows = gallery.recogniser.scorer.probabilities(enrolled).tolist()
+        scorer = gallery.recogniser.scorer
+        closed_set = scorer.threshold == -np.inf
+        rows = (enrolled.exp() if closed_set else scorer.probabilities(enrolled)).tolist()
         for participant, row in zip(participants, rows, strict=True):
             who = participant.identity
             participant.confidence = (

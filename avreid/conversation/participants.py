@@ -3,7 +3,6 @@
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from itertools import combinations
 
 import numpy as np
 
@@ -15,10 +14,13 @@ from avreid.features.protocols import Rows
 # In impostor deviations: tracks that score this together are one person's, unless people who were
 # in view together score nearly as much. Then they must beat those by the margin.
 _SAME_FACE, _ABOVE_NEIGHBOURS = 3.4, 0.25
+# Somebody who came and went within these seconds was seen from one angle only, and needs less.
+_BRIEF_SECONDS, _SAME_BRIEF_FACE = 2.0, 2.8
 # A glimpse founds nobody, but is put down to a participant who scores this.
 _LIKELY_FACE = 2.0
 # A track founds a participant with this much `Tracklet.quality`: two good looks.
 FOUNDING_QUALITY = 1.5
+# The share of its lips' evidence that even the poorest track keeps.
 _GLIMPSED = 0.25
 # How many face rows and subsegments a participant keeps.
 _KEPT = 24
@@ -54,6 +56,7 @@ class Track:
     # Seconds of speech for which its mouth was watched, and those in which it moved at all.
     watched: float = 0.0
     moved: float = 0.0
+    beside_speaker: bool = False
 
     def extend(self, tracklet: Tracklet) -> None:
         self.end = float(tracklet.times[-1])
@@ -165,24 +168,31 @@ class Participant:
         other.merged_into, other.tracks, other.history = self, [], deque()
 
 
-def join_faces(participants: Sequence[Participant], calibration: Calibration) -> None:
-    """Merge participants whose faces match, the likest first."""
+def join_faces(participants: Sequence[Participant], calibration: Calibration, now: float) -> None:
+    """Merge participants whose faces match, the most alike first."""
     while len(faced := [p for p in participants if p.tracks]) > 1:
         faces = directions([participant.face for participant in faced])
         scores = calibration.standard_score(faces @ faces.T)
-        neighbours = [participant.neighbours() for participant in faced]
-        pairs = list(combinations(range(len(faced)), 2))
-        apart = {(i, j) for i, j in pairs if faced[j] in neighbours[i]}
+        apart = np.array(
+            [[other in own for other in faced] for own in map(Participant.neighbours, faced)]
+        )
         # Faces in view together are impostor pairs from these very conditions. The median, since
         # a mirror or a screen may show somebody twice.
-        nearest = [max(scores[i, j] for i, j in apart if k in (i, j)) for k in {*sum(apart, ())}]
-        level = max(_SAME_FACE, float(np.median(nearest or [0])) + _ABOVE_NEIGHBOURS)
-        score, first, second = max(
-            ((scores[pair], *pair) for pair in pairs if pair not in apart), default=(-np.inf, 0, 0)
-        )
-        if score < level:
+        nearest = np.where(apart, scores, -np.inf).max(1)[apart.any(1)]
+        brief = np.array([_came_and_went(participant, now) for participant in faced])
+        levels = np.where(brief | brief[:, None], _SAME_BRIEF_FACE, _SAME_FACE)
+        levels = np.maximum(levels, np.median(nearest) + _ABOVE_NEIGHBOURS if len(nearest) else 0)
+        matches = np.triu((scores >= levels) & ~apart, 1)
+        if not matches.any():
             return
+        first, second = divmod(int(np.where(matches, scores, -np.inf).argmax()), len(faced))
         faced[first].absorb(faced[second])
+
+
+def _came_and_went(participant: Participant, now: float) -> bool:
+    tracks = [track for track in participant.tracks if track.founding]
+    gone = all(track.end < now - _BRIEF_SECONDS for track in tracks)
+    return gone and sum(track.end - track.start for track in tracks) < _BRIEF_SECONDS
 
 
 def place_glimpses(

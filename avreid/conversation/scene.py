@@ -1,6 +1,5 @@
 """Following the people of one recording through its evidence, in bounded memory."""
 
-from collections.abc import Iterable
 from itertools import combinations
 
 import numpy as np
@@ -19,7 +18,6 @@ from avreid.conversation.participants import (
     join_faces,
     place_glimpses,
 )
-from avreid.conversation.pooling import Vector, direction, pooled
 from avreid.modality import Pair
 
 # Naming and attribution inform each other, and settle within this many rounds.
@@ -29,8 +27,9 @@ _ROUNDS = 2
 _AWAY_SECONDS = 120.0
 # A turn teaches only if the lips went with it by these log odds, and its speaker is this likely.
 _TEACHING_LINK, _TEACHING_PROBABILITY = 0.5, 0.9
-# Subsegments are pooled into rows of about this many seconds, as enrolment's are.
-_SECONDS_A_ROW = 4.0
+# A stranger whose mouth stays still through this many seconds of speech, beside a face that
+# speaks, is a picture.
+_PICTURE_SECONDS = 10.0
 # A recording this short, such as a photo, has no time for a second look.
 _ONE_LOOK_SECONDS = 1.5
 
@@ -66,6 +65,7 @@ class Scene:
                 track = self.tracks[number]
                 links[track] = links.get(track, 0) + ratio
                 track.watched += subsegment.end - subsegment.start
+                track.beside_speaker |= max(subsegment.links.values()) > _TEACHING_LINK
                 track.moved += (subsegment.end - subsegment.start) * (ratio > -np.inf)
             self.pending.append(
                 Speech(subsegment, links, tentative=subsegment in evidence.tentative)
@@ -74,7 +74,7 @@ class Scene:
 
     def decide(self, *, final: bool = False) -> None:
         """Work out who is who, settle what is old enough, and with `final` all of it."""
-        self._place_tracks(0 if final and self.draft.end < _ONE_LOOK_SECONDS else FOUNDING_QUALITY)
+        self._place_tracks(final)
         self._name()
         if any(speech.speaker is None for speech in self.pending) or (final and self.pending):
             for _ in range(_ROUNDS):
@@ -98,7 +98,8 @@ class Scene:
             self.tracks[tracklet.track] = track or Track(begins, begins)
         return self.tracks[tracklet.track]
 
-    def _place_tracks(self, needed: float) -> None:
+    def _place_tracks(self, final: bool) -> None:
+        needed = 0 if final and self.draft.end < _ONE_LOOK_SECONDS else FOUNDING_QUALITY
         glimpses = [t for t in dict.fromkeys(self.tracks.values()) if not t.founding]
         for track in glimpses:
             if track.quality > needed:
@@ -107,7 +108,7 @@ class Scene:
                 track.owner, track.founding = Participant([track]), True
                 self.participants.append(track.owner)
         calibration = self._gallery.calibrations.video
-        join_faces(self.participants, calibration)
+        join_faces(self.participants, calibration, np.inf if final else self.draft.end)
         place_glimpses([t for t in glimpses if not t.founding], self.participants, calibration)
 
     def _speech_by_speaker(self) -> dict[Participant, list[Speech]]:
@@ -160,13 +161,7 @@ class Scene:
         for participant, speech in self._speech_by_speaker().items():
             ends = [*(t.end for t in participant.tracks), *(s.subsegment.end for s in speech)]
             if ends and max(ends) < horizon:
-                if not participant.accepted:
-                    participant.candidate, participant.accepted = Identity(), True
-                rows = [row for t in participant.tracks if t.founding for row in t.rows]
-                if identity := participant.identity:
-                    self._gallery.remember(
-                        identity, _voice_rows(speech), rows[:: len(rows) // 8 + 1]
-                    )
+                self._name_for_good(participant, speech)
                 self.participants.remove(participant)
                 participant.history.clear()
                 for track in participant.tracks:
@@ -178,6 +173,18 @@ class Scene:
                 track.release()
         self.tracks = {n: track for n, track in self.tracks.items() if track.end >= horizon}
 
+    def _name_for_good(self, participant: Participant, speech: list[Speech]) -> None:
+        if not participant.accepted and not _is_picture(participant):
+            participant.candidate, participant.accepted = Identity(), True
+        if identity := participant.identity:
+            faces = [row for track in participant.tracks if track.founding for row in track.rows]
+            if identity.name:
+                # An enrolled person gains a voice or a face only by being seen to speak.
+                speech = [own for own in speech if own.offered]
+                faces = faces if speech else []
+            voices = [voice for own in speech if (voice := own.voice) is not None]
+            self._gallery.remember(identity, voices, faces)
+
 
 def _is_over(speech: Speech, horizon: float) -> bool:
     return speech.subsegment.end <= horizon and not speech.tentative
@@ -188,15 +195,14 @@ def _teaches(speech: Speech, track: Track) -> bool:
     return sure and not speech.offered and track.founding and speech.subsegment.seconds >= 0.5
 
 
-def _voice_rows(speech: Iterable[Speech]) -> list[Vector]:
-    voiced = [s for s in speech if s.voice is not None]
-    count = max(1, round(sum(s.subsegment.seconds for s in voiced) / _SECONDS_A_ROW))
-    pools = (pooled(s.voice for s in voiced[start::count]) for start in range(count))
-    return [direction(pool) for pool in pools if pool is not None]
+def _is_picture(participant: Participant) -> bool:
+    tracks = participant.tracks
+    still = sum(t.watched for t in tracks) > _PICTURE_SECONDS and not any(t.moved for t in tracks)
+    return still and not participant.history and any(t.beside_speaker for t in tracks)
 
 
 def _continues(before: Tracklet, after: Tracklet) -> bool:
-    """Whether the second starts when and where the first ends, and looks no different."""
+    """Whether the second starts when and where the first ends."""
     a, b = before.boxes[-1], after.boxes[0]
     near = after.times[0] - before.times[-1] < 0.25 and np.abs(a - b).max() < 0.25 * a[3]
     return bool(near)

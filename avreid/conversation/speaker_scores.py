@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import logit
 
 from avreid.conversation.evidence import Subsegment
 from avreid.conversation.pooling import Vector, direction, directions
@@ -14,7 +15,7 @@ from avreid.conversation.protocols import Floats
 from avreid.features.calibration import Calibration
 
 # A subsegment of this many seconds has a weight of 1.
-_USUAL_SECONDS = 1.5
+USUAL_SECONDS = 1.5
 # What two subsegments of one voice score until the recording shows its own level, and how many
 # pairs that guess counts for.
 _SAME_VOICE, _GUESSED_PAIRS = 1.3, 7.0
@@ -29,6 +30,9 @@ _NORMALISED, _KNOWN_NORMALISED = 0.35, 0.8
 # Log odds that neighbours share a speaker, if the segmenter takes them for one or for two. They
 # fade over this many seconds between them.
 _CONTINUITY, _PAUSE = 0.6, 1.2
+# The share of linked turns in which a sound known voice agrees with the lips, how many turns that
+# guess counts for, and the weight that voices keep however much they disagree.
+_USUAL_AGREEMENT, _GUESSED_TURNS, _LEAST_TRUST = 0.75, 4.0, 0.25
 # Nobody talks over themselves.
 _OVERLAP, _OVERLAP_SECONDS = -8.0, 0.2
 
@@ -44,7 +48,7 @@ class SpeakerScores:
         self._voices = directions([subsegment.rows for subsegment in speech])
         self.seconds = np.array([subsegment.seconds for subsegment in speech])
         self.coupling = _coupling(speech)
-        self._weights = np.sqrt(self.seconds / _USUAL_SECONDS)
+        self._weights = np.sqrt(self.seconds / USUAL_SECONDS)
         weights = np.outer(self._weights, self._weights) * (1 - np.eye(len(speech)))
 
         pairs = self._scores(self._voices)
@@ -80,6 +84,15 @@ class SpeakerScores:
     def _scores(self, voices: NDArray[np.float32]) -> Floats:
         """(n, voices)"""
         return np.asarray(self._calibration.standard_score(self._voices @ voices.T), float)
+
+
+def agreement(ratios: Floats, linked: NDArray[np.bool_]) -> float:
+    """How far, from 0 to 1, to trust known voices' `ratios` (n, speakers): less where they name
+    other people than the lips do, as after a change of room."""
+    theirs = linked & (ratios != 0)
+    agrees = ratios == ratios.max(1, keepdims=True, initial=-np.inf)
+    share = _mean(agrees * 1.0, theirs * 1.0, _USUAL_AGREEMENT, _GUESSED_TURNS)
+    return float(np.clip(logit(share) / logit(_USUAL_AGREEMENT), _LEAST_TRUST, 1))
 
 
 def _mean(values: Floats, weights: Floats, guess: float, count: float) -> float:

@@ -45,6 +45,7 @@ class Recogniser:
         self.method = adapter.label
         self.scorer = Scorer(self._setup, self.store.calibrations)
         self._gated = GatedAdapter(adapter, self.scorer)
+        self.adapts = bool(getattr(adapter.method, "adapts", True))
         self._signature = signature(adapter)
         self._path = state_path(run, self.method)
         self.reset()
@@ -98,10 +99,12 @@ class Recogniser:
         step, decision = self._gated.step(self._observe(features), self.people.index(person))
         return self._record(features, step, decision)
 
+    def posterior(self, features: Pair[Rows]) -> NDArray[np.float32]:
+        """What the method makes of rows (rows, dim) of a voice, a face or both: (people,)."""
+        return self._gated.adapter.predict(self._observe(features)).fused[0].detach().cpu().numpy()
+
     def voice_posterior(self, rows: Rows) -> NDArray[np.float32]:
-        """What the method makes of a voice's rows (rows, dim) alone: (people,)."""
-        prediction = self._gated.adapter.predict(self._observe(Pair(rows, absent())))
-        return prediction.audio[0].cpu().numpy()
+        return self.posterior(Pair(rows, absent()))
 
     def _record(self, features: Pair[Rows], step: Step, decision: Decision) -> Answer:
         answer = make_answer(self.people, step.prediction, decision, step.pseudo_labels)
@@ -110,25 +113,25 @@ class Recogniser:
                 self.people[int(decision.candidate)],
                 *(next(iter(top)) for top in answer.top if top),
             ]
-            self._journal.add(Entry(self.steps, tuple(dict.fromkeys(suspects)), features))
+            self.journal.add(Entry(self.steps, tuple(dict.fromkeys(suspects)), features))
         self.steps += 1
         return answer
 
     def take_over(self, earlier: "Recogniser") -> None:
         """Learn again what `earlier` learned, from before the run's enrolment changed."""
-        self._journal, self.steps = earlier._journal.among(self.people), earlier.steps
-        self._replay(self._journal)
+        self.journal, self.steps = earlier.journal.among(self.people), earlier.steps
+        self._replay(self.journal)
 
     def reset(self) -> None:
         """Go back to the enrolled state. A saved state stays on disk until the next `save`."""
         self._gated.reset(1)
-        self._journal = Journal()
+        self.journal = Journal()
         self.steps = 0
 
     def save(self) -> Path:
         """Store what has been learned beside the enrolled models, for the next `load`."""
         state = SavedState(
-            self.method, self.steps, self._journal, self._gated.state_dict(), self._signature
+            self.method, self.steps, self.journal, self._gated.state_dict(), self._signature
         )
         with locked(self.run):
             if (
@@ -152,7 +155,7 @@ class Recogniser:
             restored = False
         if not restored:
             self._replay(saved.journal)
-        self._journal, self.steps = saved.journal, saved.steps
+        self.journal, self.steps = saved.journal, saved.steps
 
     def _restore(self, saved: SavedState) -> bool:
         """Load the method's tensors, if they are valid or the method can upgrade them."""

@@ -23,6 +23,11 @@ class Base:
         self.fusion = FusionPart(setup, fusion, audio_weight)
         self.scalars: dict[str, float] = {}
 
+    @property
+    def adapts(self) -> bool:
+        """If not, a conversation does not relearn enrolled people's voices either."""
+        return (type(self).learn, type(self).update) != (Base.learn, Base.update)
+
     def log(self, name: str, value: Tensor | float) -> None:
         """Report a number for this step, in curves.csv and to loggers. A tensor is averaged."""
         self.scalars[name] = torch.as_tensor(value).detach().float().mean().item()

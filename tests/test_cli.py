@@ -7,6 +7,7 @@ import time
 import pytest
 
 from avreid.cli import main
+from avreid.runtime.outputs import DEMO_FOLDER
 from tests.helpers import SMALL, read_csv, voice, write_media
 
 
@@ -63,7 +64,13 @@ def test_the_demo(run_cli, tmp_path):
     rows = read_csv(tmp_path / "demo/out/results.csv")
     assert {row["method"] for row in rows} == {"base", "kld", "memory"}
     assert all(float(row["fused"]) > 80 for row in rows if row["test"] == "studio")
-    assert "Synthetic data" in (tmp_path / "demo/out/report.html").read_text(encoding="utf-8")
+    for report in ("out", "timeline"):
+        assert "Synthetic data" in (tmp_path / "demo" / report / "report.html").read_text("utf-8")
+    # It may be overwritten, until it holds a file of the user's.
+    DEMO_FOLDER.check(tmp_path / "demo", overwrite=True)
+    (tmp_path / "demo/timeline/elan/mine.eaf").touch()
+    code, output = run_cli("demo", "--overwrite")
+    assert code and "mine.eaf" in output
 
 
 @pytest.mark.parametrize(

@@ -8,6 +8,7 @@ from pathlib import Path
 import av
 import cv2
 import numpy as np
+from av.video.reformatter import VideoReformatter
 
 from avreid.media.damage import Damage
 from avreid.media.pictures import Image, read_frames
@@ -66,6 +67,7 @@ def _frames(
 ) -> Iterator[av.VideoFrame]:
     times = [index / _FPS for index in range(math.ceil(seconds * _FPS))]
     black = np.zeros((*size[::-1], 3), np.uint8)
+    reformatter = VideoReformatter()
     for frame in read_frames(path, times, rotation, Damage()):
         picture = av.VideoFrame.from_ndarray(frame.image if frame else black, "rgb24")
-        yield picture.reformat(*size, "yuv420p", interpolation="AREA", threads=1)
+        yield reformatter.reformat(picture, *size, "yuv420p", interpolation="AREA", threads=1)

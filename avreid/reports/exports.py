@@ -25,6 +25,11 @@ class Lane(NamedTuple):
     heard: list[tuple[float, float]]
 
 
+def labels(table: pd.DataFrame) -> pd.Series:
+    """Each row's name, or else its stranger's label."""
+    return table["person"] + table["stranger"]
+
+
 def lanes(timeline: pd.DataFrame) -> list[Lane]:
     """From one recording's rows of timeline.csv, in order of appearance."""
     present = timeline[timeline["status"] != "nobody"]
@@ -36,7 +41,7 @@ def lanes(timeline: pd.DataFrame) -> list[Lane]:
                 for column in ("visible", "speaking")
             ),
         )
-        for label, rows in present.groupby(present["person"] + present["stranger"], sort=False)
+        for label, rows in present.groupby(labels(present), sort=False)
     ]
 
 

@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 from urllib.parse import quote
 
 from avreid._internal.progress import log
@@ -17,18 +17,9 @@ from avreid.media.damage import Damage
 from avreid.media.photos import is_photo
 from avreid.media.pictures import read_frames
 from avreid.reports.exports import relative_path
+from avreid.reports.samples import Portrait
 
 _THUMBNAIL = (144, 144)
-
-
-class Portrait(NamedTuple):
-    """A square of a recording's upright frame that shows one person's face."""
-
-    recording: int
-    time: float
-    x: int
-    y: int
-    side: int
 
 
 def media_kind(source: Source) -> str:

@@ -15,15 +15,13 @@ from avreid.conversation.tables import Tables
 from avreid.data.recording import MAX_NAME
 from avreid.features.probing import Faults
 from avreid.reports.doubts import Stretch, stretches
-from avreid.reports.exports import Lane, lanes
+from avreid.reports.exports import Lane, labels, lanes
 from avreid.reports.page import inlined, write_page
-from avreid.reports.timeline_media import Portrait, copy_links, links, media_kind, thumbnails
+from avreid.reports.samples import portraits, voice_samples
+from avreid.reports.timeline_media import copy_links, links, media_kind, thumbnails
 
 # The page moves a box in a straight line between samples that are this many seconds apart.
 _BOX_STEP = 0.2
-# A portrait's side, in face boxes.
-_PORTRAIT_SIDE = 1.5
-_VOICE_SECONDS = 6.0
 # Stretches are listed for checking if they are less sure than this, up to this many.
 _SURE, _MOST_DOUBTS = 0.99, 200
 _NEW_RUN = "people"
@@ -43,7 +41,7 @@ class ReportOptions:
 
 def totals(people: pd.DataFrame) -> pd.DataFrame:
     """Seconds seen, seconds heard and turns by name or label. Whoever speaks most comes first."""
-    sums = people.groupby(_labels(people), sort=False)[["seconds_seen", "seconds_heard", "turns"]]
+    sums = people.groupby(labels(people), sort=False)[["seconds_seen", "seconds_heard", "turns"]]
     return sums.sum().sort_values("seconds_heard", ascending=False, kind="stable")
 
 
@@ -74,13 +72,13 @@ def write_report(
             )
             advance(1)
 
-    portraits, voices = dict(_portraits(tables)), _voices(judged)
-    stored = dict(thumbnails(portraits, tables.sources)) if options.pictures else {}
+    squares, voices = dict(portraits(tables)), voice_samples(judged)
+    stored = dict(thumbnails(squares, tables.sources)) if options.pictures else {}
     strangers = set(tables.people["stranger"])
     cards = [
         {"number": numbers[label], "label": label, "stranger": label in strangers}
         | {"seen": seen, "heard": heard, "turns": turns, "voice": voices.get(label)}
-        | {"portrait": portraits.get(label), "thumbnail": stored.get(label)}
+        | {"portrait": squares.get(label), "thumbnail": stored.get(label)}
         for label, seen, heard, turns in people.itertuples()
     ]
     doubts = sorted(pair for pair in judged if pair[0].sureness < _SURE)
@@ -95,8 +93,7 @@ def write_report(
         recordings=recordings,
         cards=cards,
         doubts=doubts[:_MOST_DOUBTS],
-        doubt_count=len(doubts),
-        sure=_SURE,
+        unlisted=len(doubts[_MOST_DOUBTS:]),
         enrolled=tables.enrolled,
         max_name=MAX_NAME,
         command=shlex.join(["avreid", "enrol", str(run), "--from", str(options.folder), "--names"]),
@@ -104,10 +101,6 @@ def write_report(
         faults=list(faults.values()),
         clock=_clock,
     )
-
-
-def _labels(table: pd.DataFrame) -> pd.Series:
-    return table["person"] + table["stranger"]
 
 
 def _clock(seconds: float) -> str:
@@ -129,39 +122,15 @@ def _describe(source: Source, key: str) -> dict[str, Any]:
 
 
 def _judge(people: list[Lane], timeline: pd.DataFrame, speech: pd.DataFrame) -> Iterator[Stretch]:
-    rows, turns = (dict(list(table.groupby(_labels(table)))) for table in (timeline, speech))
+    rows, turns = (dict(list(table.groupby(labels(table)))) for table in (timeline, speech))
     for lane in people:
         yield from stretches(lane, rows[lane.label], turns.get(lane.label, speech[:0]))
 
 
 def _tracks(faces: pd.DataFrame, numbers: dict[str, int]) -> Iterator[tuple[int, list[Any]]]:
     """The person's number, and rows of (time, x, y, width, height)."""
-    for (_, label), rows in faces.groupby([faces["track"], _labels(faces)]):
+    for (_, label), rows in faces.groupby([faces["track"], labels(faces)]):
         kept = np.diff(rows["time"] // _BOX_STEP, prepend=-1) > 0
         kept[-1] = True
         boxes = rows.loc[kept, ["time", "x", "y", "width", "height"]]
         yield numbers[label], list(boxes.itertuples(index=False, name=None))
-
-
-def _portraits(tables: Tables) -> Iterator[tuple[str, Portrait]]:
-    """From the middle of the track that shows the most of each face, away from cuts."""
-    indices = {str(source.path): index for index, source in enumerate(tables.sources)}
-    for label, rows in tables.faces.groupby(_labels(tables.faces)):
-        tracks = rows.groupby(["path", "track"])
-        track = tracks.get_group(tracks["width"].sum().idxmax())
-        face = track.iloc[len(track) // 2]
-        size = np.array(tables.sources[indices[face["path"]]].size)
-        corner, extent = np.array([face[["x", "y"]], face[["width", "height"]]], float)
-        side = int(min(_PORTRAIT_SIDE * extent.max(), *size))
-        x, y = (corner + (extent - side) / 2).clip(0, size - side).astype(int).tolist()
-        yield label, Portrait(indices[face["path"]], float(face["time"]), x, y, side)
-
-
-def _voices(judged: list[tuple[Stretch, int]]) -> dict[str, tuple[int, float, float]]:
-    """Each speaker's best sample, long and sure: (recording, start, end)."""
-    samples = sorted(
-        (turn.sureness**2 * (end - turn.start), turn.label, (recording, turn.start, end))
-        for turn, recording in judged
-        if turn.kind == "heard" and (end := min(turn.end, turn.start + _VOICE_SECONDS))
-    )
-    return {label: sample for _, label, sample in samples}

@@ -1,5 +1,8 @@
 // The cards, the stretches to check, and the names file.
 
+// Less than this many seconds is too little to judge a stretch by.
+const SHORTEST_CHECK = 1;
+
 const personOf = (element) => Number(element.closest("[data-person]").dataset.person);
 const showPlayer = () => $("#player").scrollIntoView({ block: "nearest" });
 
@@ -11,7 +14,7 @@ async function drawPortrait(canvas) {
   const { element, video, rotation, origin } = media;
   // Just past the frame's start, which was rounded.
   if (video) video.currentTime = origin + time + 0.005;
-  if (!video || (video.videoWidth && (await succeeds(video, "seeked")))) {
+  if (!video || (video.videoWidth && origin + time <= video.duration && (await succeeds(video, "seeked")))) {
     const [width, height] = recordings[index].size;
     const [ownWidth, ownHeight] = rotation % 180 ? [height, width] : [width, height];
     const context = canvas.getContext("2d"), scale = canvas.width / side;
@@ -28,7 +31,10 @@ let portraits = Promise.resolve();
 const inSight = new IntersectionObserver((entries) => {
   for (const { target } of entries.filter((entry) => entry.isIntersecting)) {
     inSight.unobserve(target);
-    portraits = portraits.then(() => drawPortrait(target)).catch(console.error);
+    portraits = portraits.then(async () => {
+      await drawPortrait(target).catch(console.error);
+      target.previousSibling.textContent = target.matches(".drawn") ? "" : "no picture";
+    });
   }
 });
 const watchPortraits = () => $$("canvas:not(.drawn)").forEach((canvas) => inSight.observe(canvas));
@@ -41,12 +47,13 @@ for (const button of $$("[data-portrait]")) {
 }
 for (const button of $$("[data-stretch]")) {
   const [index, start, end] = JSON.parse(button.dataset.stretch);
+  const voice = button.matches(".voice");
   button.onclick = async () => {
     button.classList.add("played");
-    await goTo(recordings[index], start, end);
+    await goTo(recordings[index], start, voice ? end : Math.max(end, start + SHORTEST_CHECK));
     // A voice needs no picture, so the card stays in sight unless there is trouble to read about.
     if (!player.media) $("#trouble").scrollIntoView({ block: "nearest" });
-    else if (!button.matches(".voice")) showPlayer();
+    else if (!voice) showPlayer();
   };
 }
 

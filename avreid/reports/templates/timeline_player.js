@@ -87,15 +87,16 @@ function open(recording) {
 }
 
 function attach(media) {
-  const { title, kind, links, lanes } = player.recording;
+  const { title, kind, seconds, links, lanes } = player.recording;
   if (!links.length) return showTrouble("No recording was kept, so there is nothing to play. The lanes and boxes still work.");
   if (!media) return showTrouble(`This browser cannot open ${title}. It has moved, or its format is not supported. ${ADVICE}`, true);
-  const { element, video, rotation } = (player.media = media);
+  const { element, video, rotation, origin } = (player.media = media);
   element.style.rotate = `${rotation}deg`;
   element.classList.toggle("sideways", rotation % 180 !== 0);
   $("#picture").append(element);
   if (!video) element.alt = title;
   else {
+    if (video.duration - origin < seconds - 1) showTrouble(`This browser cannot skip beyond ${clock(Math.max(video.duration - origin, 0))} in ${title}. ${ADVICE}`);
     if (kind === "video" && !video.videoWidth) showTrouble(`This browser cannot show the picture of ${title}. ${ADVICE}`);
     video.onplay = video.onpause = animate;
     // Animation frames stop in a hidden tab, and a sample must still end.
@@ -119,7 +120,10 @@ async function goTo(recording, start, end) {
   await player.opening;
   const { video, origin } = player.media ?? {};
   if (!video || recording !== player.recording) return;
-  video.currentTime = origin + (player.time = time);
+  video.currentTime = origin + time;
+  // The boxes must belong to the picture, even where the browser stops short.
+  if (origin + time > video.duration) player.time = Math.max(video.duration - origin, 0);
+  draw();
   if (end !== undefined) play(video);
 }
 
@@ -169,6 +173,8 @@ function draw() {
     const box = colour(make("div", "box", make("span", "tag", nameOf(person))), person);
     box.classList.toggle("speaking", speakers.includes(person));
     box.classList.toggle("low", y + height > 0.85 * frameHeight);
+    // Near an edge, the name hangs inwards.
+    box.style.setProperty("--anchor", percent(x < 0.1 * frameWidth ? 0 : x + width > 0.9 * frameWidth ? 1 : 0.5));
     Object.assign(box.style, {
       left: percent(x / frameWidth), width: percent(width / frameWidth),
       top: percent(y / frameHeight), height: percent(height / frameHeight),

@@ -81,9 +81,9 @@ def write_timelines(folder: Path, tables: Tables, faults: Faults, options: Repor
             with open_text(path) as subtitles:
                 subtitles.writelines(webvtt(timeline))
             if (kind := media_kind(source)) != "photo":
-                name = Path("elan", f"{key}.eaf")
-                make_folder(folder / name.parent)
-                elan(people, source.path, kind, options.folder / name.parent).to_file(folder / name)
+                eaf = Path("elan", f"{key}.eaf")
+                make_folder(folder / eaf.parent)
+                elan(people, source.path, kind, options.folder / eaf.parent).to_file(folder / eaf)
     recordings = [
         {"path": str(s.path), "key": keys[s.path], "sha256": s.digest, "seconds": s.seconds}
         | {"size": s.size, "rotation": s.rotation}

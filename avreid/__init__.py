@@ -23,6 +23,8 @@ if TYPE_CHECKING:
     from avreid.commands.fit import fit
     from avreid.commands.forget import forget
     from avreid.commands.identify import identify
+    from avreid.commands.live import live
+    from avreid.commands.live_session import live_session
     from avreid.commands.load import load
     from avreid.commands.plugins import plugins
     from avreid.commands.refit import refit
@@ -41,6 +43,8 @@ __all__ = [
     "fit",
     "forget",
     "identify",
+    "live",
+    "live_session",
     "load",
     "plugins",
     "refit",

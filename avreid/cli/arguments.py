@@ -33,6 +33,13 @@ Pictures = Annotated[
     bool,
     typer.Option("--pictures", help="Store faces and a playable copy with the report."),
 ]
+Method = Annotated[
+    str | None, typer.Option(metavar="NAME", help="Default: memory. base never adapts.")
+]
+Save = Annotated[bool, typer.Option("--save", help="Keep what is learned, for next time.")]
+Fresh = Annotated[
+    bool, typer.Option("--fresh", help="Start from the enrolled state, not the saved one.")
+]
 Methods = Annotated[
     list[str] | None,
     typer.Option(
@@ -44,7 +51,7 @@ Methods = Annotated[
 Words = list[str] | None
 
 _SETTING = re.compile(r"[A-Za-z_][\w.-]*=")
-_PATHS = ("DATA", "RUN", "MEDIA", "SPEECH")
+_PATHS = ("DATA", "RUN", "MEDIA", "SOURCE", "SPEECH")
 
 
 def words(usage: str) -> Any:

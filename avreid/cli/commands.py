@@ -11,7 +11,20 @@ import typer
 
 import avreid
 from avreid.cli import terminal
-from avreid.cli.arguments import Configs, Methods, Output, Overwrite, Pictures, Words, parse, words
+from avreid.cli.arguments import (
+    Configs,
+    Fresh,
+    Method,
+    Methods,
+    Output,
+    Overwrite,
+    Pictures,
+    Save,
+    Words,
+    parse,
+    words,
+)
+from avreid.cli.commentary import Commentary
 from avreid.errors import AvreidError, SettingsError
 from avreid.reports.table import Table, number
 from avreid.runtime.outputs import BENCHMARK_FOLDER, RESULTS_FOLDER, RUN_FOLDER, TIMELINE_FOLDER
@@ -135,15 +148,9 @@ def extract(given: Annotated[Words, words("DATA")] = None, config: Configs = Non
 def identify(
     given: Annotated[Words, words("RUN MEDIA...")] = None,
     output: Output = None,
-    method: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Default: memory. base never adapts.")
-    ] = None,
-    save: Annotated[
-        bool, typer.Option("--save", help="Keep what is learned, for next time.")
-    ] = False,
-    fresh: Annotated[
-        bool, typer.Option("--fresh", help="Start from the enrolled state, not the saved one.")
-    ] = False,
+    method: Method = None,
+    save: Save = False,
+    fresh: Fresh = False,
     pictures: Pictures = False,
     config: Configs = None,
     overwrite: Overwrite = False,
@@ -177,6 +184,42 @@ def diarize(
     media, settings = parse("MEDIA...", given, config)
     TIMELINE_FOLDER.choose(output, overwrite)
     _show_people(avreid.diarize(media, output, pictures=pictures, overwrite=overwrite, **settings))
+
+
+@app.command()
+def live(
+    given: Annotated[Words, words("RUN [SOURCE]")] = None,
+    output: Output = None,
+    camera: Annotated[
+        str, typer.Option(metavar="DEVICE", help="A name or number, or none.")
+    ] = "default",
+    microphone: Annotated[str, typer.Option(metavar="DEVICE", help="A name, or none.")] = "default",
+    method: Method = None,
+    save: Save = False,
+    fresh: Fresh = False,
+    config: Configs = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Say who is there and who speaks, from a camera and microphone, until Ctrl-C.
+
+    With SOURCE, replay that file at its own pace instead.
+    """
+    (run, *source), settings = parse("RUN [SOURCE]", given, config, [method] if method else ())
+    TIMELINE_FOLDER.choose(output, overwrite)
+    found = avreid.live(
+        run,
+        source[0] if source else None,
+        output,
+        camera=camera,
+        microphone=microphone,
+        on_update=Commentary(),
+        method=method,
+        save=save,
+        fresh=fresh,
+        overwrite=overwrite,
+        **settings,
+    )
+    _show_people(found)
 
 
 @app.command()

@@ -5,12 +5,14 @@ from pathlib import Path
 
 from avreid._internal.progress import log, progress
 from avreid.commands.load import load
-from avreid.config import Config, Overrides, override
+from avreid.config import Config, Overrides, Settings, override
 from avreid.conversation.extraction import EvidenceStore
 from avreid.conversation.session import Session
+from avreid.conversation.stages import Stages
+from avreid.conversation.tables import Tables
 from avreid.data.discovery import media_files
 from avreid.errors import MediaError, listing
-from avreid.features.probing import raise_faults
+from avreid.features.probing import Faults, raise_faults
 from avreid.features.store import FeatureStore
 from avreid.reports.timeline_files import Identified, write_timelines
 from avreid.reports.timeline_page import ReportOptions
@@ -72,18 +74,31 @@ def follow_people(
                 session.add(block)
                 advance(1)
             session.flush(source)
-    tables = session.tables()
-    if recogniser:
-        settings = override(settings, {"identify.method": recogniser.method})
-    with TIMELINE_FOLDER.staged(folder, overwrite) as stage:
-        write_timelines(stage, tables, faults, report)
-        write_provenance(stage, settings, evidence.stages.description)
-    if damaged := [source.path for source in sources if source.damage]:
-        log.warning("Parts of %s could not be read; damaged.csv lists them.", listing(damaged, 3))
+    tables, stages = session.tables(), evidence.stages
+    found = write_output(tables, faults, report, settings, stages, recogniser, overwrite)
     if recogniser and save:
         recogniser.save()
     try:
         raise_faults(faults)
     except MediaError as error:
         raise MediaError(f"{error} Their results are in {folder}.") from error
-    return Identified(**vars(tables), folder=folder)
+    return found
+
+
+def write_output(
+    tables: Tables,
+    faults: Faults,
+    report: ReportOptions,
+    settings: Settings,
+    stages: Stages,
+    recogniser: Recogniser | None,
+    overwrite: bool,
+) -> Identified:
+    if recogniser:
+        settings = override(settings, {"identify.method": recogniser.method})
+    with TIMELINE_FOLDER.staged(report.folder, overwrite) as stage:
+        write_timelines(stage, tables, faults, report)
+        write_provenance(stage, settings, stages.description)
+    if damaged := [source.path for source in tables.sources if source.damage]:
+        log.warning("Parts of %s could not be read; damaged.csv lists them.", listing(damaged, 3))
+    return Identified(**vars(tables), folder=report.folder)

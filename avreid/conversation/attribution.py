@@ -80,8 +80,8 @@ def _method_scores(
     if gallery.recogniser and len(known) > 1:
         columns, people = zip(*known, strict=True)
         for speech, row in zip(pending, scores, strict=True):
-            if len(rows := speech.subsegment.rows):
-                posterior = gallery.recogniser.voice_posterior(rows)[list(people)]
+            if len(speech.subsegment.rows):
+                posterior = gallery.voice_posterior(speech.subsegment)[list(people)]
                 logs = np.log(posterior / max(posterior.sum(), 1e-30) + _METHOD_FLOOR)
                 row[list(columns)] = _METHOD_WEIGHT * (
                     logs - np.exp(logs) @ logs / np.exp(logs).sum()

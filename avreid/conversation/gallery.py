@@ -2,12 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import torch
 
 from avreid.adaptation.open_set.normalisation import ScoreNormaliser, threshold
 from avreid.adaptation.open_set.scorer import Scorer
+from avreid.conversation.evidence import Subsegment
 from avreid.conversation.participants import Identity
 from avreid.conversation.pooling import Vector, direction, directions
 from avreid.conversation.protocols import Floats
@@ -46,6 +48,8 @@ class Gallery:
         self.enrolled = len(people)
         self._enrolment: Pair[dict[Identity, list[Vector]]] = Pair({}, {})
         self._learned: dict[Modality, ScoreNormaliser] = {}
+        self._posteriors = WeakKeyDictionary[Subsegment, Vector]()
+        self._steps = 0
         if recogniser:
             enrolment = recogniser.run.enrolment
             for own, features in zip(self._enrolment, enrolment.features, strict=True):
@@ -111,6 +115,16 @@ class Gallery:
             )
             scores[:, enrolled] = own.cpu().numpy()[:, enrolled[: self.enrolled]]
         return scores
+
+    def voice_posterior(self, subsegment: Subsegment) -> Vector:
+        """The method's, (enrolled,). It is worked out again only once the method has learned."""
+        assert self.recogniser
+        if self._steps != self.recogniser.steps:
+            self._steps = self.recogniser.steps
+            self._posteriors.clear()
+        if subsegment not in self._posteriors:
+            self._posteriors[subsegment] = self.recogniser.voice_posterior(subsegment.rows)
+        return self._posteriors[subsegment]
 
     def thresholds(self) -> Floats:
         """(identities,): the score that each must pass."""

@@ -20,6 +20,8 @@ _CANDIDATE = 0.0
 _THEIR_VOICE, _SURELY_THEIR_VOICE = 1.0, 4.0
 # The method is shown this many rows of each modality.
 _ROWS = 8
+# The score of a name that the user gave: above any that evidence gives.
+_GIVEN = 50.0
 
 SpeechBySpeaker = Mapping[Participant, Sequence[Speech]]
 
@@ -34,6 +36,9 @@ def name_participants(
     closed_set = gallery.enrolled and np.isneginf(levels[0])
     scores = (_closed_set_scores if closed_set else _scores)(participants, speech, gallery)
     candidates = _is_best(scores, gallery) & (scores > np.minimum(levels, _CANDIDATE))
+    for own, participant in zip(scores, participants, strict=True):
+        if participant.given:
+            own[gallery.identities.index(participant.given)] = _GIVEN
     passes = scores > levels
     in_view = np.array([bool(participant.tracks) for participant in participants])
     # Faces choose before voices alone, and an enrolled name goes before a stranger's label.
@@ -49,6 +54,7 @@ def name_participants(
         if holder is None:
             holders[column], participant.candidate = participant, gallery.identities[column]
             participant.accepted = bool(passes[row, column])
+            participant.margin = float(scores[row, column] - levels[column])
         elif candidates[row, column] and _are_one(holder, participant, passes[row, column], speech):
             holder.absorb(participant)
     _set_confidences(participants, scores, gallery)

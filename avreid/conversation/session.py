@@ -11,7 +11,7 @@ from avreid.conversation.draft import Draft
 from avreid.conversation.evidence import Evidence
 from avreid.conversation.extraction import Source
 from avreid.conversation.gallery import Gallery
-from avreid.conversation.participants import Identity
+from avreid.conversation.participants import Identity, Participant
 from avreid.conversation.scene import Scene
 from avreid.conversation.tables import Tables, tabulate
 from avreid.errors import SettingsError
@@ -54,6 +54,19 @@ class Session:
         if self._live:
             self.scene.decide()
             self._decided = evidence.end
+
+    def name(self, participant: Participant, person: str, recogniser: Recogniser) -> None:
+        """Go on with `recogniser`, in whose run `participant` has been enrolled as `person`."""
+        stranger = participant.identity
+        if stranger and not stranger.name:
+            self.gallery.identities.remove(stranger)
+            # It takes the name, and so do their earlier appearances.
+            if all(identity.name != person for identity in self.gallery.identities):
+                stranger.name = person
+                self.gallery.identities.append(stranger)
+        self.gallery.use(recogniser)
+        participant.given = self.gallery.identities[recogniser.people.index(person)]
+        self.scene.decide()
 
     def flush(self, source: Source) -> None:
         """End the recording, which came from `source`."""

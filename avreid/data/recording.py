@@ -33,13 +33,15 @@ class Recording:
     video_features: Path | None = None
     # The manifest's row number, for messages.
     row: int | None = None
+    # True if it came from a live session. There is then no file, and `path` is only a label.
+    live: bool | None = None
 
     def __str__(self) -> str:
         return f"{self.path} (row {self.row})" if self.row else str(self.path)
 
     @property
     def files(self) -> list[Path]:
-        return [path for column in FILE_COLUMNS if (path := getattr(self, column))]
+        return [path for c in FILE_COLUMNS if (path := getattr(self, c)) and not self.live]
 
     def to_json(self) -> dict[str, Any]:
         given = {key: value for key, value in asdict(self).items() if value is not None}

@@ -64,7 +64,17 @@ def with_added(old: Run, enrolment: Enrolment, store: FeatureStore) -> Enrolment
 
 
 def extract_again(run: Run, enrolment: Enrolment, store: FeatureStore) -> Enrolment:
-    """The same spans of the same files, with `store`'s features."""
+    """The same spans of the same files, with `store`'s features. What was enrolled live stays."""
+    is_live = np.array([bool(segment.recording.live) for segment in enrolment.segments], bool)
+    live, enrolment = (
+        enrolment.select(np.flatnonzero(own).tolist()) for own in (is_live, ~is_live)
+    )
+    if live.segments and (change := space_change(run.extractors, store.descriptions)):
+        raise DataError(
+            f"The run was not changed, because a live session enrolled {listing(live.people, 50)}"
+            f" and kept no recording to extract other features from. {change} `avreid forget` them"
+            " first, and enrol them again afterwards."
+        )
     files = {
         path
         for segment in enrolment.segments
@@ -82,7 +92,7 @@ def extract_again(run: Run, enrolment: Enrolment, store: FeatureStore) -> Enrolm
     run.note_shown(())
     _require_same_footage(run, enrolment, store, files)
     segments = [_refreshed(segment, store) for segment in enrolment.segments]
-    return Enrolment(segments, store.load(segments))
+    return Enrolment(segments, store.load(segments)) + live
 
 
 def succeed(old: Run, new: Run) -> Run:

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from pympi import Eaf
 
 from avreid.conversation.extraction import Source
+from avreid.data.discovery import media_files
 from avreid.media.container import measure_duration
 from avreid.media.sound import read_sound
 from avreid.reports.doubts import Stretch, stretches
@@ -50,6 +51,7 @@ def test_pictures_and_sound_are_stored_only_when_asked(tmp_path, pictures):
     page = (folder / "report.html").read_text(encoding="utf-8")
     assert len(re.findall(r"data:\w+/", page)) == pictures
     assert (folder / "copies").exists() == pictures
+    assert media_files(tmp_path) == [source.path]
     if pictures:
         assert measure_duration(folder / "copies/a.mp4") == pytest.approx(7, abs=0.1)
         [sound] = read_sound(folder / "copies/a.mp4", [(4.5, 5.5)])

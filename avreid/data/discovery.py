@@ -15,6 +15,7 @@ from avreid.config.schema import Data
 from avreid.data.manifest import read_manifest
 from avreid.data.recording import NO_CONDITION, Recording, clean_name
 from avreid.errors import DataError, SettingsError, choices, listing
+from avreid.runtime.outputs import COPIES, TIMELINE_FOLDER
 
 
 def _suffixes(names: str) -> frozenset[str]:
@@ -158,6 +159,8 @@ def _walk(root: Path) -> Iterator[Path]:
             if not name.startswith(".")
             and name not in ("__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information")
             and Path(folder, name).resolve() not in visited
+            # An earlier output among the footage would have all of it read twice.
+            and not (name == COPIES and TIMELINE_FOLDER.finished(Path(folder)))
         )
         yield from (Path(folder, name) for name in names if not name.startswith("."))
 

@@ -18,6 +18,7 @@ from avreid.media.photos import is_photo
 from avreid.media.pictures import read_frames
 from avreid.reports.exports import relative_path
 from avreid.reports.samples import Portrait
+from avreid.runtime.outputs import COPIES
 
 _THUMBNAIL = (144, 144)
 
@@ -43,7 +44,7 @@ def copy_links(source: Source, key: str, stage: Path) -> list[dict[str, Any]]:
     if not source.path.is_file():
         return []
     photo = is_photo(source.path)
-    name = f"copies/{key}.{'jpg' if photo else 'mp4'}"
+    name = f"{COPIES}/{key}.{'jpg' if photo else 'mp4'}"
     make_folder((target := stage / name).parent)
     try:
         if not photo:

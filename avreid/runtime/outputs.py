@@ -32,6 +32,8 @@ StrPath = str | os.PathLike[str]
 
 # Where a benchmark keeps its finished cells until all are done.
 UNFINISHED = "unfinished"
+# Where `--pictures` puts its playable copies.
+COPIES = "copies"
 
 _WRITTEN = ".written"
 _RECORD_ONLY = "# The settings that were used. Editing this file changes nothing.\n"

@@ -15,7 +15,7 @@ from avreid.features.protocols import Rows
 # in view together score nearly as much. Then they must beat those by the margin.
 _SAME_FACE, _ABOVE_NEIGHBOURS = 3.4, 0.25
 # Somebody who came and went within these seconds was seen from one angle only, and needs less.
-_BRIEF_SECONDS, _SAME_BRIEF_FACE = 2.0, 2.8
+_BRIEF_SECONDS, _BRIEF_ALLOWANCE = 2.0, 0.6
 # A glimpse founds nobody, but is put down to a participant who scores this.
 _LIKELY_FACE = 2.0
 # A track founds a participant with this much `Tracklet.quality`: two good looks.
@@ -180,8 +180,8 @@ def join_faces(participants: Sequence[Participant], calibration: Calibration, no
         # a mirror or a screen may show somebody twice.
         nearest = np.where(apart, scores, -np.inf).max(1)[apart.any(1)]
         brief = np.array([_came_and_went(participant, now) for participant in faced])
-        levels = np.where(brief | brief[:, None], _SAME_BRIEF_FACE, _SAME_FACE)
-        levels = np.maximum(levels, np.median(nearest) + _ABOVE_NEIGHBOURS if len(nearest) else 0)
+        level = max(_SAME_FACE, np.median(nearest) + _ABOVE_NEIGHBOURS if len(nearest) else 0)
+        levels = level - _BRIEF_ALLOWANCE * (brief | brief[:, None])
         matches = np.triu((scores >= levels) & ~apart, 1)
         if not matches.any():
             return

@@ -28,8 +28,8 @@ _AWAY_SECONDS = 120.0
 # A turn teaches only if the lips went with it by these log odds, and its speaker is this likely.
 _TEACHING_LINK, _TEACHING_PROBABILITY = 0.5, 0.9
 # A stranger whose mouth stays still through this many seconds of speech, beside a face that
-# speaks, is a picture.
-_PICTURE_SECONDS = 10.0
+# speaks, is a picture. Compression and passers-by make one seem to move for this share of them.
+_PICTURE_SECONDS, _PICTURE_NOISE = 10.0, 0.15
 # A recording this short, such as a photo, has no time for a second look.
 _ONE_LOOK_SECONDS = 1.5
 
@@ -197,7 +197,8 @@ def _teaches(speech: Speech, track: Track) -> bool:
 
 def _is_picture(participant: Participant) -> bool:
     tracks = participant.tracks
-    still = sum(t.watched for t in tracks) > _PICTURE_SECONDS and not any(t.moved for t in tracks)
+    watched, moved = sum(t.watched for t in tracks), sum(t.moved for t in tracks)
+    still = watched > _PICTURE_SECONDS and moved < _PICTURE_NOISE * watched
     return still and not participant.history and any(t.beside_speaker for t in tracks)
 
 

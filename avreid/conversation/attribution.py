@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from avreid.conversation.clustering import Clustering
+from avreid.conversation.draft import Spoken
 from avreid.conversation.gallery import Gallery
 from avreid.conversation.participants import Participant, Speech
 from avreid.conversation.protocols import Floats
@@ -18,8 +19,10 @@ _METHOD_WEIGHT, _METHOD_FLOOR = 1.0, 0.02
 # cameras tend to point at whoever speaks.
 _LINK_GAIN, _IN_VIEW = 2.4, 0.8
 _SURE_LINK = 1.0
+# What a turn's own open-set score, and its lips, are worth against its being a stranger's.
+_ODDS_PER_DEVIATION = 2.0
 # Stands for a linker's minus infinity, which would breed NaNs.
-_NEVER = -100.0
+_NEVER, _RULED_OUT = -100.0, 1e-6
 
 
 def attribute(
@@ -49,8 +52,35 @@ def attribute(
     speakers += [Participant() for _ in range(posteriors.shape[1] - len(speakers))]
     for own, row in zip(pending, posteriors, strict=False):
         own.speaker, own.probability = speakers[int(row.argmax())], float(row.max())
-    heard = {own.speaker for own in pending}
+    heard = {own.speaker for own in speech}
+    for own, row in zip(pending, posteriors.tolist(), strict=False):
+        own.posterior = {p: share for p, share in zip(speakers, row, strict=True) if p in heard}
     return [speaker for speaker in speakers[len(participants) :] if speaker in heard]
+
+
+def reported(speech: Speech, speaker: Participant, gallery: Gallery) -> Spoken:
+    """A subsegment goes to its `speaker`, unless that would risk naming a stranger more often than
+    `identify.false_alarm` allows. It then goes to the likeliest stranger."""
+    probability, identity = speech.probability, speaker.identity
+    strangers = {p.current(): share for p, share in speech.posterior.items() if not _is_named(p)}
+    if gallery.recogniser and identity and identity.name and strangers:
+        [voice] = gallery.scores("audio", [speech.voice])[:, gallery.identities.index(identity)]
+        support = np.nan_to_num(voice, neginf=0) + max(speech.link_to(speaker), 0)
+        doubt = sum(strangers.values()) * np.exp(-_ODDS_PER_DEVIATION * support)
+        # A stranger whom the lips rule out stays ruled out.
+        if (
+            max(strangers.values()) > _RULED_OUT
+            and min(doubt, 1) > gallery.recogniser.run.settings.identify.false_alarm
+        ):
+            speaker = max(strangers, key=strangers.__getitem__)
+            probability = strangers[speaker]
+    own = speech.subsegment
+    return Spoken(own.start, own.end, speaker, probability, speech.track_of(speaker))
+
+
+def _is_named(participant: Participant) -> bool:
+    identity = participant.current().identity
+    return bool(identity and identity.name)
 
 
 def _absentees(

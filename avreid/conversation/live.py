@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from avreid._internal.progress import log
 from avreid.config import Settings, override
+from avreid.conversation.attribution import reported
 from avreid.conversation.evidence import Evidence
 from avreid.conversation.extraction import Source
 from avreid.conversation.live_labels import Labels
@@ -217,6 +218,7 @@ class LiveStream:
 
     def _turn(self, speech: Speech) -> LiveTurn:
         speaker, own = speech.speaker and speech.speaker.current(), speech.subsegment
+        speaker = speaker and reported(speech, speaker, self.session.gallery).speaker
         track = speech.track_of(speaker)
         number = track.number if track else None
         who = self.labels.of(speaker if _is_sure(speech) or not speech.tentative else None)

@@ -82,6 +82,8 @@ class Speech:
     links: dict[Track, float]
     speaker: "Participant | None" = None
     probability: float = 0.0
+    # Every speaker's probability.
+    posterior: dict["Participant", float] = field(default_factory=dict, repr=False)
     offered: bool = False  # to the method, to learn from
     tentative: bool = False
 

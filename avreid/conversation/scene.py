@@ -4,8 +4,8 @@ from itertools import combinations
 
 import numpy as np
 
-from avreid.conversation.attribution import attribute
-from avreid.conversation.draft import Draft, Sighted, Spoken, Taught
+from avreid.conversation.attribution import attribute, reported
+from avreid.conversation.draft import Draft, Sighted, Taught
 from avreid.conversation.evidence import Evidence, Tracklet
 from avreid.conversation.gallery import Gallery
 from avreid.conversation.naming import name_participants
@@ -151,10 +151,8 @@ class Scene:
         for speech in self.pending:
             if speech.speaker and _is_over(speech, horizon):
                 speech.speaker.settle(speech)
-                own, track = speech.subsegment, speech.track_of(speech.speaker)
-                self.draft.spoken.append(
-                    Spoken(own.start, own.end, speech.speaker, speech.probability, track)
-                )
+                self.draft.spoken.append(reported(speech, speech.speaker, self._gallery))
+                speech.posterior = {}
         self.pending = [speech for speech in self.pending if not _is_over(speech, horizon)]
 
     def _retire(self, horizon: float) -> None:

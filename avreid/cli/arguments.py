@@ -8,6 +8,7 @@ import typer
 
 from avreid._internal.storage import user_path
 from avreid.config import load_settings
+from avreid.data.names import names_by_label, read_names
 from avreid.errors import SettingsError
 from avreid.runtime.registry import check_names
 
@@ -64,9 +65,12 @@ def words(usage: str) -> Any:
 
 
 def parse(
-    usage: str, given: Words, config: Words, methods: Sequence[str] = ()
+    usage: str, given: Words, config: Words, methods: Sequence[str] = (), *, made: str = ""
 ) -> tuple[list[str], dict[str, Any]]:
-    """The positional arguments that `usage` names, and the settings as a verb's keywords."""
+    """The positional arguments that `usage` names, and the settings as a verb's keywords.
+
+    The argument called `made` is a path that need not exist yet.
+    """
     names = usage.split()
     positional: list[str] = []
     overrides: list[str] = []
@@ -85,6 +89,40 @@ def parse(
     check_names(load_settings(config, overrides), methods)
     for index, word in enumerate(positional):
         name = names[min(index, len(names) - 1)].strip("[].")
-        if name in _PATHS and not user_path(word).exists():
+        if name in _PATHS and name != made and not user_path(word).exists():
             raise SettingsError(f"{name} {word} does not exist. Only local files are read.")
     return positional, {"config": config, "overrides": overrides}
+
+
+def parse_enrolment(
+    given: Words,
+    config: Words,
+    people: str | None,
+    output: str | None,
+    name: Words,
+    names: str | None,
+) -> tuple[str, dict[str, Any]]:
+    """RUN, and the keywords for whichever of the three ways to enrol is meant."""
+    if (output is not None) != bool(name or names):
+        raise SettingsError("--from OUT goes with --name stranger-1=alice, or with --names FILE.")
+    if people is None and output is None:
+        (run, person, *media), settings = parse("RUN PERSON MEDIA...", given, config, made="RUN")
+        return run, settings | {"person": person, "media": media}
+    positional = [word for word in given or [] if not _SETTING.match(word)]
+    if (people is not None and output is not None) or len(positional) > 1:
+        raise SettingsError(
+            "Give just one of PERSON MEDIA..., --people DATA and --from OUT, after RUN. Repeat"
+            " --name for each stranger, and put quotes around a name with spaces."
+        )
+    [run], settings = parse("RUN", given, config, made="RUN")
+    if not user_path(path := people or output or "").exists():
+        raise SettingsError(f"{path} does not exist. Only local files are read.")
+    if people is not None:
+        return run, settings | {"people": people}
+    pairs = read_names(user_path(names)) if names else []
+    for word in name or []:
+        label, equals, person = word.partition("=")
+        if not equals:
+            raise SettingsError(f"Write --name as in stranger-1=alice; got {word!r}.")
+        pairs.append((label, person))
+    return run, settings | {"from_output": output, "names": names_by_label(pairs)}

@@ -22,6 +22,7 @@ from avreid.cli.arguments import (
     Save,
     Words,
     parse,
+    parse_enrolment,
     words,
 )
 from avreid.cli.commentary import Commentary
@@ -233,25 +234,33 @@ def score(
 
 @app.command()
 def enrol(
-    given: Annotated[Words, words("RUN PERSON MEDIA...")] = None,
+    given: Annotated[Words, words("RUN [PERSON MEDIA...]")] = None,
+    people: Annotated[
+        str | None, typer.Option(metavar="DATA", help="Everyone in a folder or manifest.")
+    ] = None,
+    from_output: Annotated[
+        str | None,
+        typer.Option("--from", metavar="OUT", help="Strangers that diarize or identify found."),
+    ] = None,
+    name: Annotated[
+        Words, typer.Option(metavar="LABEL=NAME", help="As in stranger-1=alice. May be repeated.")
+    ] = None,
+    names: Annotated[
+        str | None, typer.Option(metavar="FILE", help="Names, as the report saves them.")
+    ] = None,
     voice_only: Annotated[
         bool, typer.Option("--voice-only", help="Ignore the picture, as for the wearer.")
     ] = False,
     face_only: Annotated[bool, typer.Option("--face-only", help="Ignore the sound.")] = False,
     config: Configs = None,
 ) -> None:
-    """Add a person to a run, or more material for one."""
-    (run, person, *media), settings = parse("RUN PERSON MEDIA...", given, config)
+    """Add people to a run, or more material for them. A new run's default preset is deep."""
     if voice_only and face_only:
         raise SettingsError("--voice-only and --face-only leave nothing to enrol. Give one.")
-    changed = avreid.enrol(
-        run,
-        person,
-        media,
-        only="audio" if voice_only else "video" if face_only else None,
-        **settings,
-    )
-    terminal.say(f"The run now knows {len(changed.people)} people.")
+    run, keywords = parse_enrolment(given, config, people, from_output, name, names)
+    only = "audio" if voice_only else "video" if face_only else None
+    count = len(avreid.enrol(run, only=only, **keywords).people)  # type: ignore[arg-type]
+    terminal.say(f"The run now knows {count} {'person' if count == 1 else 'people'}.")
 
 
 @app.command()

@@ -1,83 +1,202 @@
 """The `enrol` verb."""
 
-from collections.abc import Iterable
-from dataclasses import replace
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict, replace
+from pathlib import Path
 
 from avreid._internal.progress import log
-from avreid.config import MAX_PEOPLE, Config, Overrides
-from avreid.data.discovery import media_files, refuse_file_as_name
-from avreid.data.recording import Recording, clean_name, refuse_reserved_names
-from avreid.data.segments import Segment, not_yet_enrolled
-from avreid.errors import DataError
+from avreid._internal.storage import user_path
+from avreid.config import MAX_PEOPLE, Config, Overrides, Settings, load_settings, worth_remembering
+from avreid.conversation.appearance import excerpt_segments, without_strays
+from avreid.conversation.subject import enrol_subjects
+from avreid.data.discovery import find_recordings, media_files, refuse_file_as_name
+from avreid.data.names import names_by_label, read_names
+from avreid.data.recording import NO_CONDITION, Recording, clean_name, refuse_reserved_names
+from avreid.data.segments import not_yet_enrolled, restricted
+from avreid.errors import DataError, RunError, SettingsError, listing
+from avreid.features.cache import Cache
 from avreid.features.probing import probe_segments
-from avreid.features.protocols import absent
-from avreid.modality import MODALITIES, Modality, each
+from avreid.features.store import FeatureStore
+from avreid.modality import MODALITIES, Modality
 from avreid.models.enrolment import Enrolment
-from avreid.runs.people import commit_enrolment
+from avreid.reports.strangers_reader import OutputStrangers
+from avreid.runs.duplicates import warn_of_duplicates
+from avreid.runs.people import commit_enrolment, commit_new, is_stored
 from avreid.runs.record import locked
 from avreid.runs.run import Run, open_run
 from avreid.runs.states import saved_states
-from avreid.runtime.outputs import StrPath
+from avreid.runtime.outputs import RUN_FOLDER, StrPath
 from avreid.runtime.parallel import without_spinning
+from avreid.runtime.registry import check_names
+
+# By person, the digests of the files that `forget` is to erase from the caches.
+_Digests = Mapping[str, Iterable[str]]
 
 
 @without_spinning()
 def enrol(
     run: StrPath,
-    person: str,
-    media: StrPath | Iterable[StrPath],
+    person: str | None = None,
+    media: StrPath | Iterable[StrPath] | None = None,
     *,
+    people: StrPath | None = None,
+    from_output: StrPath | None = None,
+    names: Mapping[str, str] | StrPath | None = None,
     only: Modality | None = None,
     config: Config = None,
     overrides: Overrides = None,
 ) -> Run:
-    """Add `person`, or more material for them, from every segment of `media`.
+    """Add people to `run`, or more material for them. It is made if there is none.
 
+    Give `person` and their `media`; or `people`, a folder or manifest; or `from_output`, what
+    `diarize` or `identify` wrote, with `names` for its strangers, by label or in a CSV file.
     `only="audio"` enrols the voice alone, as for the wearer of the camera.
     """
     if only not in (None, *MODALITIES):
         raise DataError(f"only must be audio or video, not {only}.")
-    name, paths = clean_name(str(person)), media_files(media)
-    refuse_file_as_name(str(person), paths)
-    with locked(run):
-        old = open_run(run, config, overrides, whole_files=True)
-        _check_new_name(name, old)
-        store = old.feature_store()
-        segments, faults = probe_segments(
-            [Recording(path, name, old.condition, split="enrol") for path in paths], old.settings
-        )
-        old.note_shown(paths)
-        features = store.load(segments, faults)
-        added = _restricted(Enrolment(segments, features), only)
+    given = [value is not None for value in (person, media, people, from_output, names)]
+    if person is not None and media is not None and sum(given) == 2:
+        name, paths = clean_name(str(person)), media_files(media)
+        refuse_file_as_name(str(person), paths)
+        return _enrol_recordings(run, [Recording(p, name) for p in paths], only, config, overrides)
+    if people is not None and sum(given) == 1:
+        # The run's own `data` settings describe what it was fitted on, and not this.
+        found = find_recordings(people, load_settings(config, overrides).data)
+        if not (recordings := [recording for recording in found if recording.split != "test"]):
+            raise DataError(f"Every row of {people} has split=test, so there is nobody to enrol.")
+        return _enrol_recordings(run, recordings, only, config, overrides)
+    if from_output is not None and names is not None and sum(given) == 2:
+        pairs = names.items() if isinstance(names, Mapping) else read_names(user_path(names))
+        return _enrol_strangers(run, from_output, names_by_label(pairs), only, config, overrides)
+    raise SettingsError("Give person and media, or people, or from_output and names.")
+
+
+def _enrol_recordings(
+    folder: StrPath,
+    recordings: Sequence[Recording],
+    only: Modality | None,
+    config: Config,
+    overrides: Overrides,
+) -> Run:
+    with _opened(folder, config, overrides) as (run, store):
+        _check_new_names({recording.person for recording in recordings}, run)
+        recordings = [
+            replace(r, split="enrol", condition=run.condition)
+            if r.condition == NO_CONDITION
+            else replace(r, split="enrol")
+            for r in recordings
+        ]
+        run.note_shown(path for recording in recordings for path in recording.files)
+        segments, faults = probe_segments(recordings, run.settings)
+        digests = defaultdict[str, set[str]](set)
+        for segment in segments:
+            digests[segment.person].update(filter(None, segment.contents))
+        wanted = [restricted(segment, only) for segment in segments]
+        added = enrol_subjects(wanted, store, faults, run.enrolment)
         added.require_usable(only)
-        added = added.select(not_yet_enrolled(added.segments, old.enrolment.segments))
-        log.info(
-            "Enrolling %s from %d new segments: %d with speech, %d with someone in view.",
-            *(name, len(added.segments), *(int((added.counts(m) > 0).sum()) for m in MODALITIES)),
+        return _add(run, store, added, digests)
+
+
+def _enrol_strangers(
+    folder: StrPath,
+    output: StrPath,
+    names: Mapping[str, str],
+    only: Modality | None,
+    config: Config,
+    overrides: Overrides,
+) -> Run:
+    strangers = OutputStrangers(user_path(output), names)
+    made_with = strangers.settings()
+    with _opened(folder, config, overrides, made_with) as (run, store):
+        _check_new_names(set(names.values()), run)
+        run.note_shown(source.path for source in strangers.sources)
+        cuts = {
+            label: [
+                segment
+                for source, own, speech in strangers.appearances(label, store.cache)
+                for segment in excerpt_segments(
+                    Recording(source.path, name, run.condition, split="enrol"),
+                    *(source, own, speech, run.settings),
+                )
+                if only is None or segment.contents.of(only)
+            ]
+            for label, name in names.items()
+        }
+        # All at once, so that each file's sound is decoded once.
+        store.extract([segment for cut in cuts.values() for segment in cut])
+        added = Enrolment.empty()
+        for cut in cuts.values():
+            added += without_strays(Enrolment(cut, store.load(cut)), store.calibrations.video)
+        if lacking := [label for label, name in names.items() if name not in added.people]:
+            what = {"audio": "speech", "video": "face", None: "face or speech"}[only]
+            raise DataError(
+                f"Nothing was enrolled, because {output} has no {what} that is surely that of"
+                f" {listing(lacking)}. Leave them unnamed, or enrol them from other footage."
+            )
+        # Any of the output's recordings may show them, and `diarize` cached all that it saw.
+        digests = {name: [source.digest for source in strangers.sources] for name in added.people}
+        caches = (*run.cache_folders, Cache(made_with).root)
+        return _add(replace(run, cache_folders=caches), store, added, digests)
+
+
+@contextmanager
+def _opened(
+    folder: StrPath, config: Config, overrides: Overrides, base: Settings | None = None
+) -> Iterator[tuple[Run, FeatureStore]]:
+    """The run under its lock, or else an empty one with `base` settings, not yet written."""
+    root = user_path(folder).resolve()
+    if RUN_FOLDER.finished(root):
+        with locked(root):
+            run = open_run(root, config, overrides, whole_files=True)
+            yield run, run.feature_store()
+        return
+    _require_vacant(root)
+    settings = load_settings(config, overrides, base or load_settings("deep"))
+    check_names(settings)
+    store, nobody = FeatureStore(settings), Enrolment.empty()
+    remembered = worth_remembering(asdict(settings))
+    run = Run(root, settings, remembered, NO_CONDITION, nobody, store.descriptions)
+    yield replace(run, cache_folders=(store.cache.root,)), store
+
+
+def _require_vacant(root: Path) -> None:
+    if root.exists() and not (root.is_dir() and {*root.glob("*")} <= {root / ".DS_Store"}):
+        raise RunError(
+            f"{root} is not a run, and not an empty folder to make one in. RUN comes first, as in"
+            " `avreid enrol people alice alice.jpg`."
         )
-        digests = {*old.digests.get(name, ()), *(segment.contents.video for segment in segments)}
-        changed = replace(
-            old, enrolment=old.enrolment + added, digests=old.digests | {name: sorted(digests)}
-        )
-        return commit_enrolment(changed, saved_states(old)) if added.segments else old
 
 
-def _check_new_name(name: str, run: Run) -> None:
-    refuse_reserved_names({name} - set(run.people))
-    if twin := next((p for p in run.people if p != name and p.casefold() == name.casefold()), None):
-        raise DataError(
-            f"{twin} is enrolled already. Spell the name that way, or choose one that differs by"
-            " more than case."
-        )
-    if name not in run.people and len(run.people) >= MAX_PEOPLE:
-        raise DataError(f"This run has reached the limit of {MAX_PEOPLE:,} people.")
+def _check_new_names(names: Collection[str], run: Run) -> None:
+    new = sorted(set(names) - set(run.people))
+    refuse_reserved_names(new)
+    spellings = {person.casefold(): person for person in run.people}
+    for name in new:
+        if (twin := spellings.setdefault(name.casefold(), name)) != name:
+            raise DataError(
+                f"{twin} is enrolled already, or is about to be. Spell {name} that way, or choose"
+                " a name that differs by more than case."
+            )
+    if len(run.people) + len(new) > MAX_PEOPLE:
+        raise DataError(f"This run would pass the limit of {MAX_PEOPLE:,} people.")
 
 
-def _restricted(enrolment: Enrolment, only: Modality | None) -> Enrolment:
-    def restrict(segment: Segment) -> Segment:
-        contents = each(lambda m: segment.contents.of(m) if only in (None, m) else "")
-        return replace(segment, split="enrol", contents=contents)
-
-    nothing = [absent()] * len(enrolment.segments)
-    features = each(lambda m: enrolment.features.of(m) if only in (None, m) else nothing)
-    return Enrolment(list(map(restrict, enrolment.segments)), features)
+def _add(run: Run, store: FeatureStore, added: Enrolment, digests: _Digests) -> Run:
+    """Write the run with whatever is new in `added`."""
+    added = added.select(not_yet_enrolled(added.segments, run.enrolment.segments))
+    if not added.segments:
+        log.info("All of that is enrolled already.")
+        return run
+    log.info(
+        "Enrolling %s from %d new segments: %d with speech, %d with someone in view.",
+        *(listing(added.people), len(added.segments)),
+        *(int((added.counts(modality) > 0).sum()) for modality in MODALITIES),
+    )
+    joined = {name: sorted({*run.digests.get(name, ()), *own}) for name, own in digests.items()}
+    changed = replace(run, enrolment=run.enrolment + added, digests=run.digests | joined)
+    warn_of_duplicates(changed.enrolment, added.people, store.calibrations)
+    if is_stored(run):
+        return commit_enrolment(changed, saved_states(run))
+    return commit_new(replace(changed, condition=added.segments[0].condition))

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from avreid._internal.progress import log
 from avreid.config import Config, Overrides, Settings, load_settings
+from avreid.conversation.subject import enrol_subjects
 from avreid.data.discovery import find_recordings, natural_order
 from avreid.data.recording import clean_name, refuse_reserved_names
 from avreid.data.segments import (
@@ -19,6 +20,7 @@ from avreid.features.probing import probe_segments
 from avreid.features.store import FeatureStore
 from avreid.modality import MODALITIES
 from avreid.models.enrolment import Enrolment
+from avreid.runs.duplicates import warn_of_duplicates
 from avreid.runs.fitting import gather_enrolment, train_run
 from avreid.runs.rebuilding import overwritten_run, succeed, with_added
 from avreid.runs.run import Run
@@ -54,9 +56,10 @@ def fit(
     condition = enrolment_condition(recordings, enrol and clean_name(enrol, "condition"))
     store = FeatureStore(settings)
     segments, faults = probe_segments(recordings, settings)
-    enrolment = gather_enrolment(segments, condition, store, faults)
+    enrolment = gather_enrolment(segments, condition, store, faults, enrol_subjects)
     refuse_leaks(enrolment.segments, (s for s in segments if s.recording.split == "test"))
     _describe(segments, enrolment, condition, settings)
+    warn_of_duplicates(enrolment, enrolment.people, store.calibrations)
     # Lightning takes seconds to import, and faults in the data should not wait for it.
     from avreid.models.training import Curves
 
@@ -97,7 +100,9 @@ def _describe(
             "Not enrolled, for want of enrolment segments in %s: %s.", condition, listing(left_out)
         )
     for modality, evidence in zip(MODALITIES, ("speech", "someone in view"), strict=True):
-        share = 100 * (enrolment.counts(modality) > 0).float().mean().item()
+        # An excerpt is of the voice or of the face.
+        tried = sum(not s.excerpt or bool(s.contents.of(modality)) for s in enrolment.segments)
+        share = 100 * int((enrolment.counts(modality) > 0).sum()) / max(tried, 1)
         log.info("%.0f%% of the enrolment segments have %s.", share, evidence)
         have = enrolment.people_with(modality)
         if lacking := [person for person in enrolment.people if person not in have]:

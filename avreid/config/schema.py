@@ -149,6 +149,7 @@ class Conversation:
     tracker: str = "flow"
     linker: str = "mouth"
     look_ahead: float = Field(default=60.0, ge=0, le=600)
+    check_enrolment: bool = True
 
 
 @dataclass(config=_SECTION)

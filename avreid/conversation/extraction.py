@@ -39,6 +39,8 @@ class Source:
     path: Path
     digest: str = ""
     seconds: float = 0.0
+    # What comes before this many seconds is not observed.
+    start: float = field(default=0.0, kw_only=True)
     # The upright frame's width and height, and the clockwise degrees that made it upright.
     size: tuple[int, int] = (0, 0)
     rotation: int = 0
@@ -46,7 +48,8 @@ class Source:
 
     @property
     def blocks(self) -> list[Span]:
-        edges = np.linspace(0, self.seconds, max(1, round(self.seconds / _BLOCK)) + 1)
+        count = max(1, round((self.seconds - self.start) / _BLOCK))
+        edges = np.linspace(self.start, self.seconds, count + 1)
         return list(pairwise(edges.round(3).tolist()))
 
 
@@ -77,6 +80,12 @@ class EvidenceStore:
                 except MediaError as error:
                     faults[path] = str(error)
                 advance(1)
+        faults |= self.fill(sources)
+        return [source for source in sources if source.path not in faults], faults
+
+    def fill(self, sources: Sequence[Source]) -> Faults:
+        """Observe whatever the cache lacks of them."""
+        faults = {}
         missing = [
             (source, [b for b in source.blocks if not self.cache.has(source.digest, self._key, b)])
             for source in sources
@@ -94,7 +103,7 @@ class EvidenceStore:
                     advance(len(job.blocks))
                     if fault:
                         faults[job.source.path] = fault
-        return [source for source in sources if source.path not in faults], faults
+        return faults
 
     def read(self, source: Source) -> Iterator[Evidence]:
         """Block by block. A damaged or vanished entry is observed again."""

@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
-import torch
 
 from avreid.adaptation.open_set.normalisation import estimate_calibration
 from avreid.conversation.draft import Draft
@@ -91,8 +90,4 @@ def _calibration(
             f"{getattr(store.settings, modality).features} has no calibration. Use -c deep, or set"
             f" {modality}.calibration=[MEAN,DEVIATION] (see docs/strangers.md)."
         )
-    enrolment = recogniser.run.enrolment
-    rows = [rows.mean(0) for rows in enrolment.features.of(modality) if len(rows)]
-    labels = enrolment.labels[enrolment.counts(modality) > 0]
-    estimate = estimate_calibration(torch.from_numpy(np.stack(rows)), labels) if rows else None
-    return estimate or _UNINFORMED
+    return estimate_calibration(*recogniser.run.enrolment.embeddings(modality)) or _UNINFORMED

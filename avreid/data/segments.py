@@ -2,21 +2,47 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from itertools import pairwise
 from pathlib import Path
+from typing import Self
 
 from avreid.config.schema import Segments
 from avreid.data.recording import Recording
 from avreid.errors import DataError, choices, listing
-from avreid.modality import MODALITIES, Pair
+from avreid.modality import MODALITIES, Modality, Pair, each
 
 # Codecs pad or trim a recording by a few hundredths of a second.
 SLACK_SECONDS = 0.1
 # A manifest's end may be rounded up past the file's.
 END_SLACK_SECONDS = 1.0
 SHORTEST_TAIL_SECONDS = 1.0
+
+
+@dataclass(frozen=True, slots=True)
+class Excerpt:
+    """One person's part of a segment that has others in it. All times are sorted."""
+
+    # The (start, end) of each piece of their speech. The pieces are joined.
+    turns: tuple[tuple[float, ...], ...] = ()
+    # The (time, x, y, width, height) of their face, once the frames are turned by `rotation`.
+    faces: tuple[tuple[float, ...], ...] = ()
+    rotation: int = 0
+
+    @classmethod
+    def of(
+        cls,
+        turns: Iterable[Iterable[float]] = (),
+        faces: Iterable[Iterable[float]] = (),
+        rotation: int = 0,
+    ) -> Self:
+        """From rows of any kind of number, so that equal excerpts are stored and cached alike."""
+
+        def plain(rows: Iterable[Iterable[float]]) -> tuple[tuple[float, ...], ...]:
+            return tuple(sorted(tuple(map(float, row)) for row in rows))
+
+        return cls(plain(turns), plain(faces), int(rotation))
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,6 +53,7 @@ class Segment:
     # The digest of the file that each modality is read from.
     contents: Pair[str]
     split: str = "test"
+    excerpt: Excerpt | None = None
 
     @property
     def person(self) -> str:
@@ -38,6 +65,12 @@ class Segment:
 
     def __str__(self) -> str:
         return f"{self.recording} at {self.start:g} to {self.end:g} s"
+
+
+def restricted(segment: Segment, only: Modality | None) -> Segment:
+    """With `only`, the other modality is not read."""
+    contents = each(lambda m: segment.contents.of(m) if only in (None, m) else "")
+    return replace(segment, contents=contents)
 
 
 def usable_span(recording: Recording, duration: float, settings: Segments) -> tuple[float, float]:
@@ -139,9 +172,9 @@ def not_yet_enrolled(segments: Sequence[Segment], existing: Iterable[Segment] = 
     """The indices of the segments that add something. Refuses footage that enrols two people."""
 
     def keys(segment: Segment) -> set[object]:
-        # A person's own boxes, or their own second file, tell them from others in shared footage.
+        # A person's own boxes, excerpt or second file tell them from others in shared footage.
         files = frozenset(filter(None, segment.contents))
-        place = files, segment.start, segment.end, segment.recording.boxes
+        place = files, segment.start, segment.end, segment.recording.boxes, segment.excerpt
         return {(modality, *place) for modality in MODALITIES if segment.contents.of(modality)}
 
     owners = {key: segment for segment in existing for key in keys(segment)}

@@ -12,11 +12,12 @@ from avreid.config import Settings
 from avreid.features.audio.activity import prepare_speech
 from avreid.features.cache import Cache
 from avreid.features.checks import checked_detections, checked_rows
+from avreid.features.detection.geometry import head_distance
 from avreid.features.detection.given_boxes import GivenBoxes
 from avreid.features.detection.orientation import find_rotation, probe_times
 from avreid.features.detection.tracking import follow
 from avreid.features.precomputed import PrecomputedPipeline
-from avreid.features.protocols import Detection, Rows, Sighting, absent
+from avreid.features.protocols import Box, Detection, Rows, Sighting, absent
 from avreid.features.resources import Resources
 from avreid.media.damage import Damage
 from avreid.media.pictures import Frame, Image, read_frames, sample_times
@@ -30,6 +31,8 @@ PIPELINE_VERSION = 2
 # Frames held at once: a default segment in 4K. A larger one is decoded twice, in parts.
 _MAX_FRAME_BYTES = 350_000_000
 _BLACK_LEVEL = 8
+# In head sizes. Two people's heads are never this close.
+_SAME_PLACE = 0.6
 
 
 class Stage:
@@ -123,6 +126,20 @@ class VideoPipeline:
         """From one segment's frames, in time order."""
         usable = list(_usable(frames))
         return self._rows(usable, usable, None)[0]
+
+    def rows_at(self, frame: Frame, box: Box) -> Rows:
+        """From whoever is detected at `box`, which lacks the landmarks that extractors need."""
+
+        def distance(found: Detection) -> float:
+            # The box may be round a face, or round whatever this detector finds.
+            return min(head_distance(found, Detection(box, part)) for part in ("face", found.part))
+
+        nearest = min(self._detect([frame])[0], key=distance, default=None)
+        if nearest is None or distance(nearest) > _SAME_PLACE:
+            return absent()
+        with self.extractor.plugin.blamed():
+            rows = self.extractor.instance.extract([Sighting(frame.image, nearest)])
+        return checked_rows(self.extractor.plugin, rows)
 
     def _rows(
         self, frames: Iterable[Frame], again: Iterable[Frame], given: GivenBoxes | None

@@ -4,17 +4,19 @@ import math
 import threading
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
+from itertools import chain, product
 from pathlib import Path
 from typing import Any
 
 from avreid._internal.progress import progress
 from avreid._internal.storage import value_digest
 from avreid.config import Settings, override
-from avreid.data.segments import Segment
+from avreid.data.segments import Excerpt, Segment
 from avreid.errors import DataError, MediaError, ModelError
 from avreid.features.cache import Cache
 from avreid.features.calibration import Calibration
+from avreid.features.excerpts import read_excerpts
 from avreid.features.pipelines import Pipeline, build_pipeline
 from avreid.features.precomputed import PrecomputedPipeline
 from avreid.features.probing import Faults, raise_faults, source_file
@@ -69,6 +71,7 @@ class FeatureStore:
 
     def extract(self, segments: Sequence[Segment]) -> Faults:
         """Fill the cache, holding no features in memory."""
+        self._extract_excerpts([segment for segment in segments if segment.excerpt])
         missing: defaultdict[_Source, set[Span]] = defaultdict(set)
         for segment in segments:
             span = segment.start, segment.end
@@ -95,6 +98,8 @@ class FeatureStore:
             return absent()
         span = segment.start, segment.end
         rows = self.cache.get(source.digest, source.key, span)
+        if rows is None and segment.excerpt:
+            [rows] = self._read_excerpts([(source, span, segment.excerpt)])
         if rows is None:
             [rows] = _extract(source, [span], self.pipelines.of(modality), self.cache)
         return rows
@@ -105,6 +110,29 @@ class FeatureStore:
         return value_digest(
             [(s.start, s.end, source and (source.digest, source.key)) for s, source in sources]
         )
+
+    def _extract_excerpts(self, segments: Sequence[Segment]) -> None:
+        """They are few and short, so they need no workers. A file's sound is decoded only once."""
+        missing = defaultdict(list)
+        for segment, modality in product(segments, MODALITIES):
+            source, span = self._source(segment, modality), (segment.start, segment.end)
+            if source and segment.excerpt and not self.cache.has(source.digest, source.key, span):
+                missing[modality, source.path].append((source, span, segment.excerpt))
+        if missing:
+            with progress("Extracting excerpts", sum(map(len, missing.values()))) as advance:
+                for _ in chain.from_iterable(map(self._read_excerpts, missing.values())):
+                    advance(1)
+
+    def _read_excerpts(self, wanted: Sequence[tuple[_Source, Span, Excerpt]]) -> Iterator[Rows]:
+        """All are of one file and modality."""
+        sources, spans, excerpts = zip(*wanted, strict=True)
+        first = sources[0]
+        check = self.cache.guard(first.path, first.digest)
+        found = read_excerpts(self.pipelines.of(first.modality), first.path, excerpts)
+        for source, span, rows in zip(sources, spans, found, strict=True):
+            check()
+            self.cache.put(source.digest, source.key, span, rows)
+            yield rows
 
     def _calibration(self, modality: Modality) -> Calibration | None:
         """What the setting says or, where it is unset, what the extractor declares."""
@@ -129,6 +157,8 @@ class FeatureStore:
             if boxes not in self._box_digests:
                 self._box_digests[boxes] = self.cache.digest(boxes)
             key = value_digest([key, self._box_digests[boxes]])
+        if segment.excerpt:
+            key = value_digest([key, asdict(segment.excerpt)])
         return _Source(modality, path, boxes, segment.contents.of(modality), key)
 
     def _jobs(self, missing: dict[_Source, set[Span]], workers: int) -> list[_Job]:

@@ -26,6 +26,10 @@ class Enrolment:
     def __repr__(self) -> str:
         return f"<Enrolment of {len(self.people)} people in {len(self.segments)} segments>"
 
+    @classmethod
+    def empty(cls) -> "Enrolment":
+        return cls([], Pair([], []))
+
     @cached_property
     def people(self) -> list[str]:
         """A person's place in this list is their class."""
@@ -47,6 +51,12 @@ class Enrolment:
         """All segments' rows, (rows, dim). A modality that nobody has counts as one-dimensional."""
         present = [rows for rows in self.features.of(modality) if len(rows)]
         return torch.from_numpy(np.concatenate(present)) if present else torch.zeros(0, 1)
+
+    def embeddings(self, modality: Modality) -> tuple[Tensor, Tensor]:
+        """The mean row (n, dim) and the label (n,) of each segment that has the modality."""
+        means = [rows.mean(0) for rows in self.features.of(modality) if len(rows)]
+        stacked = torch.from_numpy(np.stack(means)) if means else torch.zeros(0, 1)
+        return stacked, self.labels[self.counts(modality) > 0]
 
     def people_with(self, modality: Modality) -> set[str]:
         pairs = zip(self.segments, self.features.of(modality), strict=True)

@@ -1,7 +1,7 @@
 """From segments to a trained run."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from pathlib import Path
 
@@ -17,11 +17,19 @@ from avreid.runtime.handles import NO_HANDLES, Handles
 
 
 def gather_enrolment(
-    segments: Sequence[Segment], condition: str, store: FeatureStore, faults: Faults
+    segments: Sequence[Segment],
+    condition: str,
+    store: FeatureStore,
+    faults: Faults,
+    extract: Callable[[list[Segment], FeatureStore, Faults], Enrolment] | None = None,
 ) -> Enrolment:
+    """The condition's enrolment segments with their features, or what `extract` makes of them."""
     chosen = [s for s in segments if s.condition == condition and s.split == "enrol"]
-    not_yet_enrolled(chosen)
-    enrolment = Enrolment(chosen, store.load(chosen, faults))
+    if extract:
+        enrolment = extract(chosen, store, faults)
+    else:
+        enrolment = Enrolment(chosen, store.load(chosen, faults))
+    not_yet_enrolled(enrolment.segments)
     if not chosen:
         raise DataError("Nobody can be enrolled: no recording gives an enrolment segment.")
     enrolment.require_usable()

@@ -9,7 +9,7 @@ import os
 import secrets
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import asdict, dataclass, field, fields, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -21,7 +21,7 @@ from avreid._internal.storage import user_path, write_atomically
 from avreid._internal.tensors import State, join, part, to_bytes
 from avreid.config import Config, Overrides, Settings, inherit_settings, load_settings
 from avreid.data.recording import FILE_COLUMNS, Recording
-from avreid.data.segments import Segment
+from avreid.data.segments import Excerpt, Segment
 from avreid.errors import ModelError, SettingsError
 from avreid.features.cache import Cache, path_key
 from avreid.features.store import FeatureStore
@@ -210,13 +210,15 @@ def _follow_move(record: dict[str, Any], root: Path) -> None:
 def _entry(segment: Segment) -> dict[str, Any]:
     """Every field, so that whatever picks out a person in a recording is there for `refit`."""
     values = {item.name: getattr(segment, item.name) for item in fields(segment)}
-    return values | {"recording": segment.recording.to_json()}
+    excerpt = segment.excerpt and asdict(segment.excerpt)
+    return values | {"recording": segment.recording.to_json(), "excerpt": excerpt}
 
 
 def _enrolment(entries: list[dict[str, Any]], tensors: State) -> Enrolment:
     def segment(entry: dict[str, Any]) -> Segment:
         entry["recording"] = Recording.from_json(entry["recording"])
         entry["contents"], entry["split"] = Pair(*entry["contents"]), "enrol"
+        entry["excerpt"] = Excerpt.of(**entry["excerpt"]) if entry.get("excerpt") else None
         return Segment(**entry)
 
     features = each(lambda modality: split_rows(part(tensors, f"{modality}.enrolment")))

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 import avreid
 from avreid.conversation import scene
+from avreid.conversation.draft import Draft
 from avreid.conversation.evidence import Subsegment
 from avreid.conversation.live_labels import Labels
 from avreid.conversation.participants import Identity, Participant, Speech, Track
@@ -203,8 +204,13 @@ def test_a_bad_frame_is_refused_and_the_session_goes_on(image, time, message):
     assert session.close() is None
 
 
+def test_a_session_that_was_given_nothing_writes_an_empty_output(tmp_path):
+    assert nobody_enrolled(tmp_path / "out").close().people.empty
+
+
 def test_a_voice_keeps_its_label_when_its_speech_is_regrouped():
     class Scene:
+        draft = Draft()
         participants = [Participant()]  # noqa: RUF012
         pending = [  # noqa: RUF012
             Speech(Subsegment(0, 3, -1, 3, np.ones((1, 2), "f")), {}, participants[0])

@@ -58,7 +58,7 @@ def test_a_replay_prints_who_is_there_and_ctrl_c_writes_the_output(
     def interrupted(feed, session, announce):
         def announce_then_interrupt(update):
             announce(update)
-            if update.turns and signal.getsignal(signal.SIGINT) != usual:
+            if update.time > 2.5 and signal.getsignal(signal.SIGINT) != usual:
                 signal.raise_signal(signal.SIGINT)
 
         follow(feed, session, announce_then_interrupt)

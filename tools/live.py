@@ -93,6 +93,9 @@ class Trials:
             f"{name} (error, %)": measures.errors(*pair, self._people)
             for name, pair in answers.items()
         }
+        for name in ("Who is seen, as shown", "Who speaks, as first said"):
+            truth, answer = answers[name]
+            found[f"{name}: wrong names (%)"] = measures.wrongly_named(answer, truth, self._people)
         for name, tables in (("live", written), ("`identify`", whole)):
             found[f"Turns taught wrongly, {name}"] = measures.wrongly_taught(
                 tables.taught[0], heard

@@ -9,12 +9,10 @@ import numpy as np
 from avreid.conversation.draft import Taught
 from avreid.conversation.live_updates import Update
 from avreid.conversation.tables import merged
-from avreid.evaluation.diarization_error import Stretch, count_errors
+from avreid.evaluation.diarization_error import COLLAR, Stretch, count_errors
 
 # A true turn goes on through a pause of this many seconds.
 _PAUSE = 0.5
-# Somebody whose turn or appearance has ended may still be named within this many seconds.
-_AFTERWARDS = 1.0
 
 
 def shown(updates: Sequence[Update]) -> list[Stretch]:
@@ -67,6 +65,17 @@ def named_share(answer: Iterable[Stretch], enrolled: Collection[str]) -> np.ndar
     return np.array([sum(s for s, named in lengths if named), sum(s for s, _ in lengths)])
 
 
+def wrongly_named(
+    answer: Iterable[Stretch], truth: Sequence[Stretch], enrolled: Collection[str]
+) -> np.ndarray:
+    """The seconds under the name of somebody who was not there then, and under any label."""
+    true = _joined(Stretch(start - COLLAR, end + COLLAR, who) for start, end, who in truth)
+    named, total = named_share(said := _joined(answer), enrolled)
+    pairs = ((a, b) for a in said for b in true if a.label == b.label and a.label in enrolled)
+    right = sum(max(0, min(a.end, b.end) - max(a.start, b.start)) for a, b in pairs)
+    return np.array([named - right, total])
+
+
 def wrongly_taught(taught: Sequence[Taught], truth: Sequence[Stretch]) -> np.ndarray:
     """The turns that taught the method a name that was not their speaker's, and all of them."""
     wrong = 0
@@ -81,7 +90,7 @@ def _names(update: Update, true: Stretch, kind: str) -> bool:
         return False
     if kind == "seen":
         return update.time <= true.end and any(face.person == true.label for face in update.faces)
-    return update.time <= true.end + _AFTERWARDS and any(
+    return any(
         turn.person == true.label and turn.start < true.end and turn.end > true.start
         for turn in (*update.turns, *update.speaking)
     )

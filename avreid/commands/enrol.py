@@ -80,8 +80,8 @@ def _enrol_recordings(
     config: Config,
     overrides: Overrides,
 ) -> Run:
-    with _opened(folder, config, overrides) as (run, store):
-        _check_new_names({recording.person for recording in recordings}, run)
+    with opened_run(folder, config, overrides) as (run, store):
+        check_new_names({recording.person for recording in recordings}, run)
         recordings = [
             replace(r, split="enrol", condition=run.condition)
             if r.condition == NO_CONDITION
@@ -96,7 +96,7 @@ def _enrol_recordings(
         wanted = [restricted(segment, only) for segment in segments]
         added = enrol_subjects(wanted, store, faults, run.enrolment)
         added.require_usable(only)
-        return _add(run, store, added, digests)
+        return add_enrolment(run, store, added, digests)
 
 
 def _enrol_strangers(
@@ -109,8 +109,8 @@ def _enrol_strangers(
 ) -> Run:
     strangers = OutputStrangers(user_path(output), names)
     made_with = strangers.settings()
-    with _opened(folder, config, overrides, made_with) as (run, store):
-        _check_new_names(set(names.values()), run)
+    with opened_run(folder, config, overrides, made_with) as (run, store):
+        check_new_names(set(names.values()), run)
         run.note_shown(source.path for source in strangers.sources)
         cuts = {
             label: [
@@ -138,11 +138,11 @@ def _enrol_strangers(
         # Any of the output's recordings may show them, and `diarize` cached all that it saw.
         digests = {name: [source.digest for source in strangers.sources] for name in added.people}
         caches = (*run.cache_folders, Cache(made_with).root)
-        return _add(replace(run, cache_folders=caches), store, added, digests)
+        return add_enrolment(replace(run, cache_folders=caches), store, added, digests)
 
 
 @contextmanager
-def _opened(
+def opened_run(
     folder: StrPath, config: Config, overrides: Overrides, base: Settings | None = None
 ) -> Iterator[tuple[Run, FeatureStore]]:
     """The run under its lock, or else an empty one with `base` settings, not yet written."""
@@ -169,7 +169,7 @@ def _require_vacant(root: Path) -> None:
         )
 
 
-def _check_new_names(names: Collection[str], run: Run) -> None:
+def check_new_names(names: Collection[str], run: Run) -> None:
     new = sorted(set(names) - set(run.people))
     refuse_reserved_names(new)
     spellings = {person.casefold(): person for person in run.people}
@@ -183,7 +183,7 @@ def _check_new_names(names: Collection[str], run: Run) -> None:
         raise DataError(f"This run would pass the limit of {MAX_PEOPLE:,} people.")
 
 
-def _add(run: Run, store: FeatureStore, added: Enrolment, digests: _Digests) -> Run:
+def add_enrolment(run: Run, store: FeatureStore, added: Enrolment, digests: _Digests) -> Run:
     """Write the run with whatever is new in `added`."""
     added = added.select(not_yet_enrolled(added.segments, run.enrolment.segments))
     if not added.segments:

@@ -15,6 +15,7 @@ from avreid.conversation.live_updates import Update
 from avreid.errors import MediaError, SettingsError
 from avreid.media.capture import DEFAULT, capture, choose_devices
 from avreid.media.feed import LATE, Feed, Reader, Sound, paced, replay
+from avreid.media.photos import is_photo
 from avreid.reports.timeline_files import Identified
 from avreid.runtime.outputs import TIMELINE_FOLDER, StrPath
 
@@ -43,9 +44,9 @@ def live(
         devices = choose_devices(camera, microphone)
     elif (camera, microphone) != (DEFAULT, DEFAULT):
         raise SettingsError("Give a SOURCE to replay, or --camera and --microphone, but not both.")
-    elif not user_path(source).is_file():
+    elif not user_path(source).is_file() or is_photo(user_path(source)):
         raise MediaError(
-            f"{source} is not a file. Only local files are replayed; --camera names a camera."
+            f"{source} is not a recording. Only local files are replayed; --camera names a camera."
         )
     folder, stop = TIMELINE_FOLDER.choose(output, overwrite), threading.Event()
     session = live_session(

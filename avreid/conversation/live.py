@@ -207,8 +207,9 @@ class LiveStream:
             if tracklet.times[-1] == self._used:
                 self._boxes[track] = Box(*tracklet.boxes[-1].tolist())
 
+        lately = self._observer.speech.end - _SPEECH_STEP
         new = [s for s in scene.pending if s not in before and not s.tentative]
-        going_on = [s for s in scene.pending if s.tentative]
+        going_on = [s for s in scene.pending if s.tentative and s.subsegment.end > lately]
         speakers = {s.speaker.current() for s in going_on if s.speaker and _is_sure(s)}
         faces = [
             LiveFace(*self.labels.of(track.owner), track.number or 0, box, track.owner in speakers)

@@ -6,8 +6,8 @@ from itertools import count
 from avreid.conversation.participants import Identity, Participant, Speech
 from avreid.conversation.scene import Scene
 
-# A name, once given, stays until its score is this many impostor deviations too low.
-_KEPT_NAME = 0.7
+# Scores waver, so a name that nobody else takes outlasts its evidence by this many seconds.
+_KEPT_NAME = 10.0
 # A voice with no face gets a label after this many seconds. Before, it is often a false start.
 _VOICE_SECONDS = 2.0
 
@@ -20,9 +20,10 @@ class Labels:
 
     def __init__(self) -> None:
         self._unused = count(1)
-        self._names: dict[Participant, Identity] = {}
+        # Each one's name, and when it was last accepted.
+        self._names: dict[Participant, tuple[Identity, float]] = {}
         self._numbers: dict[Participant, int] = {}
-        # The number under which each open subsegment last was.
+        # The number of the faceless voice that each open subsegment was last put down to.
         self._spoken: dict[Speech, int] = {}
         # The numbers of the strangers who have left.
         self.identities: dict[Identity, int] = {}
@@ -30,18 +31,13 @@ class Labels:
     def of(self, participant: Participant | None) -> tuple[str | None, str | None]:
         """Their name, or else their label, or neither."""
         if participant in self._names:
-            return self._names[participant].name, None
+            return self._names[participant][0].name, None
         number = self._numbers.get(participant) if participant else None
         return None, f"stranger-{number}" if number else None
 
     def follow(self, scene: Scene) -> None:
         """Call after each decision."""
-        named = {p.current(): identity for p, identity in self._names.items()}
-        self._names = {
-            p: p.candidate
-            for p in scene.participants
-            if p.candidate and p.candidate.name and _keeps(p, named.get(p))
-        }
+        self._follow_names(scene.participants, scene.draft.end)
         speech: dict[Participant, list[Speech]] = {p: list(p.history) for p in scene.participants}
         for own in scene.pending:
             if own.speaker and not own.tentative:
@@ -51,11 +47,20 @@ class Labels:
             heard = sum(turn.subsegment.seconds for turn in turns) >= _VOICE_SECONDS
             if participant not in (*self._numbers, *self._names) and (participant.tracks or heard):
                 self._numbers[participant] = next(self._unused)
-        self._spoken = {
-            own: number
-            for own in scene.pending
-            if (number := (own.speaker and self._numbers.get(own.speaker)) or self._spoken.get(own))
-        }
+        self._spoken = {own: self._spoken[own] for own in scene.pending if own in self._spoken}
+        for participant, number in self._numbers.items():
+            if not participant.tracks:
+                self._spoken |= dict.fromkeys(speech[participant], number)
+
+    def _follow_names(self, present: list[Participant], now: float) -> None:
+        before = self._names
+        self._names = {p: (p.identity, now) for p in present if p.identity and p.identity.name}
+        taken = {participant.identity for participant in present}
+        for earlier, (identity, accepted) in before.items():
+            participant = earlier.current()
+            unsure = participant in present and not participant.accepted
+            if unsure and identity not in taken and now - accepted < _KEPT_NAME:
+                self._names[participant] = identity, accepted
 
     def _carry_numbers(self, speech: dict[Participant, list[Speech]]) -> None:
         before, self._numbers = self._numbers, {}
@@ -82,8 +87,3 @@ class Labels:
     def _give(self, participant: Participant, number: int) -> None:
         if number not in self._numbers.values():
             self._numbers.setdefault(participant, number)
-
-
-def _keeps(participant: Participant, before: Identity | None) -> bool:
-    held = participant.candidate is before and participant.margin > -_KEPT_NAME
-    return participant.accepted or held

@@ -54,7 +54,6 @@ def name_participants(
         if holder is None:
             holders[column], participant.candidate = participant, gallery.identities[column]
             participant.accepted = bool(passes[row, column])
-            participant.margin = float(scores[row, column] - levels[column])
         elif candidates[row, column] and _are_one(holder, participant, passes[row, column], speech):
             holder.absorb(participant)
     _set_confidences(participants, scores, gallery)

@@ -119,8 +119,6 @@ class Participant:
     # Whom they most resemble, and whether that is enough to name them so.
     candidate: Identity | None = None
     accepted: bool = False
-    # By how many impostor deviations it is enough.
-    margin: float = 0.0
     # Whom the user has said that they are.
     given: Identity | None = None
     confidence: float = 0.0

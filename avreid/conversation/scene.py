@@ -64,6 +64,8 @@ class Scene:
             for number, ratio in subsegment.links.items():
                 track = self.tracks[number]
                 links[track] = links.get(track, 0) + ratio
+                if subsegment in evidence.tentative:
+                    continue
                 track.watched += subsegment.end - subsegment.start
                 track.beside_speaker |= max(subsegment.links.values()) > _TEACHING_LINK
                 track.moved += (subsegment.end - subsegment.start) * (ratio > -np.inf)

@@ -21,9 +21,9 @@ from avreid.runs.recogniser import Recogniser
 
 # For features that nothing describes. No two faces match under it, so only names join tracks.
 _UNINFORMED = Calibration(0.0, 0.3)
-# All that is open is decided afresh twice a second, so live input keeps fewer seconds open. It
-# keeps enough for a turn to be announced before it is settled.
-_LIVE_LOOK_AHEAD = 10.0, 30.0
+# Live input keeps enough seconds open for a turn to be announced before it is settled, and few
+# enough to decide them all afresh twice a second.
+_LIVE_LOOK_AHEAD = 10.0, 60.0
 
 
 class Session:

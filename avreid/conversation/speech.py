@@ -15,8 +15,11 @@ from avreid.media.sound import SAMPLE_RATE, Samples
 SHORTEST, LONGEST = 0.7, 2.4
 # Anything shorter is the segmenter changing its mind.
 _FLICKER = 0.1
-# Live speech stays tentative for at least the first, and at most the second, of these seconds.
-_SOONEST, _LATEST = 0.3, 4.0
+# A segmenter wavers about the end of its sound, so live speech stays tentative for at least the
+# first, and at most the second, of these seconds.
+_SOONEST, _LATEST = 1.5, 6.0
+# A tentative subsegment whose ends have moved by less than this keeps its features.
+_UNMOVED = 0.06
 
 
 class SpeechObserver:
@@ -28,6 +31,7 @@ class SpeechObserver:
         self.waveform: Samples = np.zeros(0, np.float32)
         self.origin, self.done = origin, start
         self._previous: list[Turn] = []
+        self._taken: list[Subsegment] = []
 
     @property
     def end(self) -> float:
@@ -57,7 +61,8 @@ class SpeechObserver:
             for a, b in ((start, min(end, self.done)), (max(start, self.done), end))
             if b - a >= _FLICKER
         ]
-        return sorted(found, key=lambda subsegment: subsegment.start)
+        self._taken = sorted(found, key=lambda subsegment: subsegment.start)
+        return self._taken
 
     def _turns(self) -> list[Turn]:
         """In the recording's time, with local speakers numbered as in the last call."""
@@ -86,6 +91,11 @@ class SpeechObserver:
         return self._cut(start, middle) + self._cut(middle, end)
 
     def _describe(self, turn: Turn, others: Sequence[Turn]) -> Subsegment:
+        speaker = -1 if turn.speaker is None else turn.speaker
+        for old in self._taken:
+            moved = max(abs(old.start - turn.start), abs(old.end - turn.end))
+            if old.speaker == speaker and moved < _UNMOVED:
+                return Subsegment(turn.start, turn.end, speaker, old.seconds, old.rows)
         alone = np.zeros(len(self.waveform), bool)
         alone[self._span(turn.start, turn.end)] = True
         for other in others:
@@ -96,7 +106,6 @@ class SpeechObserver:
             # A mixture still says something of who is in it.
             samples, seconds = self.waveform[self._span(turn.start, turn.end)], _FLICKER
         rows = self._stages.audio.rows(samples)
-        speaker = -1 if turn.speaker is None else turn.speaker
         return Subsegment(turn.start, turn.end, speaker, seconds * bool(len(rows)), rows)
 
     def _span(self, start: float, end: float) -> slice:

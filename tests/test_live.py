@@ -104,7 +104,8 @@ def test_the_size_of_the_pieces_changes_no_turn(media_run, footage):
 def test_sound_alone_and_frames_alone(media_run, footage):
     sound, frames = footage
     heard = play(avreid.live_session(media_run, overrides=EVERYONE), (sound, []), end=5)
-    assert speaker(heard, *SCRIPT[0][:2]) == "synthetic-1" and heard[-1].time > 4.5
+    assert next(turn.person for update in heard for turn in update.turns) == "synthetic-1"
+    assert heard[-1].time > 4.5
     session = avreid.live_session(media_run, overrides=EVERYONE)
     seen = [update for frame in frames[:12] for update in session.push_frame(*frame)]
     assert in_view(seen[-1]) == ["synthetic-1", "synthetic-2"]
@@ -144,7 +145,8 @@ def test_enrolling_whoever_is_in_view(footage, talk, tmp_path):
     )
     later = play(session, footage, start=8) + session.flush()
     assert {tuple(in_view(update)) for update in later} == {("ann", "bob")}
-    assert [speaker(later, *turn[:2]) for turn in SCRIPT[3:5]] == ["ann", "bob"]
+    named = {(t.person, t.start > SCRIPT[3][1]) for u in later for t in u.turns if t.start > 10}
+    assert {pair for pair in named if pair[0]} == {("ann", False), ("bob", True)}
     assert session.close().people.set_index("person")["seconds_seen"]["ann"] > 19
     session.save()
 

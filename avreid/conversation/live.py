@@ -208,24 +208,21 @@ class LiveStream:
                 self._boxes[track] = Box(*tracklet.boxes[-1].tolist())
 
         lately = self._observer.speech.end - _SPEECH_STEP
-        new = [s for s in scene.pending if s not in before and not s.tentative]
-        going_on = [s for s in scene.pending if s.tentative and s.subsegment.end > lately]
-        speakers = {s.speaker.current() for s in going_on if s.speaker and _is_sure(s)}
+        turns = [self._turn(s) for s in scene.pending if s not in before and not s.tentative]
+        going_on = (s for s in scene.pending if s.tentative and s.subsegment.end > lately)
+        speaking = [self._turn(speech) for speech in going_on]
+        talking = {turn.track for turn in speaking if turn.label}
         faces = [
-            LiveFace(*self.labels.of(track.owner), track.number or 0, box, track.owner in speakers)
+            LiveFace(*self.labels.of(track.owner), track.number or 0, box, track.number in talking)
             for track, box in self._boxes.items()
         ]
-        return Update(evidence.end, faces, *([*map(self._turn, s)] for s in (new, going_on)))
+        return Update(evidence.end, faces, turns, speaking)
 
     def _turn(self, speech: Speech) -> LiveTurn:
-        speaker, own = speech.speaker and speech.speaker.current(), speech.subsegment
-        speaker = speaker and reported(speech, speaker, self.session.gallery).speaker
-        track = speech.track_of(speaker)
-        number = track.number if track else None
-        who = self.labels.of(speaker if _is_sure(speech) or not speech.tentative else None)
-        return LiveTurn(*who, own.start, own.end, number, speech.probability)
-
-
-def _is_sure(speech: Speech) -> bool:
-    long = speech.subsegment.end - speech.subsegment.start >= _GUESS_SECONDS
-    return long and speech.probability >= _GUESS_PROBABILITY
+        assert speech.speaker
+        start, end, speaker, probability, track = reported(
+            speech, speech.speaker.current(), self.session.gallery
+        )
+        sure = end - start >= _GUESS_SECONDS and probability >= _GUESS_PROBABILITY
+        who = self.labels.of(speaker if sure or not speech.tentative else None)
+        return LiveTurn(*who, start, end, track.number if track else None, probability)

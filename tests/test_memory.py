@@ -109,6 +109,19 @@ def test_wrong_voices_neither_teach_nor_outvote_the_face(world):
     assert accuracy("memory", world, segments, truth).min() > 0.97
 
 
+def test_look_alikes_who_all_changed_are_still_told_apart():
+    """Three faces are now close together, and far from where enrolment would put them."""
+    world = World(frames=4)
+
+    def segment(person):
+        audio, video = world.segment(person, video="scrambled")
+        twin = world.segment(0, video="scrambled").video
+        return Pair(audio, 0.3 * video + 0.7 * twin if person < 3 else video)
+
+    adapter = Adapter.build("memory", world.setup, 1)
+    assert right(adapter, map(segment, SHUFFLED), SHUFFLED)[1, 24:].mean() > 0.9
+
+
 def test_a_second_condition_is_learned_apart_from_the_first(world):
     """In the second, the picture is elsewhere and everyone has somebody else's earlier looks."""
     adapter = taught(world, len(SHUFFLED))

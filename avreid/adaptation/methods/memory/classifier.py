@@ -13,9 +13,11 @@ from avreid.adaptation.methods.memory.bank import Bank, Conditions
 from avreid.adaptation.methods.memory.metric import Whitening, WithinClassMetric
 from avreid.adaptation.methods.memory.prior import PRIOR_COUNT, TINY, EnrolmentPrior
 
-# In logits, over the count behind a person's mean. Without it a newcomer would go to whoever has
-# been seen, since only their means have moved to where the stream is.
-_UNCERTAINTY_BONUS = 14.0
+# In logits, for a person with no segments. Without it a newcomer would go to whoever has been
+# seen, since only their means have moved to where the stream is.
+_UNSEEN_BONUS = 3.0
+# Pseudo-labels gather look-alikes, and so overstate how far people have changed.
+_CHANGE_DISCOUNT = 0.4
 # Never quite zero, or the order of the people would be lost with the confidence.
 _LEAST_RELIABILITY = 0.02
 
@@ -37,7 +39,7 @@ class Head:
     whitening: Whitening
     shifts: Tensor  # (streams, conditions, dim)
     means: Tensor  # (streams, conditions, people, dim), without the shift
-    counts: Tensor  # (streams, conditions, people): the segments' worth behind each mean
+    counts: Tensor  # (streams, conditions, people): the soft counts of their segments
 
 
 class AdaptiveClassifier:
@@ -57,7 +59,8 @@ class AdaptiveClassifier:
     def score(self, distances: Tensor, counts: Tensor, closeness: Tensor, size: Tensor) -> Tensor:
         """Logits. Far from enrolment they are flat until the condition has some segments."""
         confidence = (size + PRIOR_COUNT * closeness) / (size + PRIOR_COUNT)
-        return confidence * (self.prior.log_likelihood(distances) + _UNCERTAINTY_BONUS / counts)
+        bonus = _UNSEEN_BONUS * PRIOR_COUNT / (counts + PRIOR_COUNT)
+        return confidence * (self.prior.log_likelihood(distances) + bonus)
 
 
 class Fit:
@@ -92,13 +95,15 @@ class Fit:
         # (streams, slots, conditions x people)
         by_class = (self._membership[..., None] * self._labels[:, :, None]).flatten(2)
         shape = self._membership.shape[2], -1
-        relevance = prior.relevance(reliability)
-        counts = relevance + by_class.sum(1).unflatten(1, shape)
+        counts = by_class.sum(1).unflatten(1, shape)
+        expected = reliability[..., None] * enrolled[:, None]
+        change = _CHANGE_DISCOUNT * _change(self._white, by_class, expected)
+        self._relevance = 1 / (1 / prior.relevance(reliability) + change)
 
         def means(points: Tensor, enrolled: Tensor) -> Tensor:
             sums = (by_class.mT @ points).unflatten(1, shape)
-            weights = (relevance * reliability)[..., None]
-            return sums.addcmul_(weights, enrolled[:, None]) / counts[..., None]
+            weights = (self._relevance * reliability)[..., None]
+            return sums.addcmul_(weights, enrolled[:, None]) / (self._relevance + counts)[..., None]
 
         self.head = Head(self._whitening, shifts, means(self._white, enrolled), counts)
         if uses.whiten and uses.recall:
@@ -110,10 +115,11 @@ class Fit:
         distances = _square_distances(self._white, self.head.means.flatten(1, 2))
         distances = distances.unflatten(2, self.head.counts.shape[1:])
         distances = (distances * self._membership[..., None]).sum(2)
-        counts = self._membership @ self.head.counts
-        rest = counts - self._labels
+        rest = (self._membership @ self.head.counts - self._labels).clamp(min=0)
         # Taking a point out of a mean moves the mean straight away from it.
-        distances = distances * (counts / rest).square()
+        distances = (
+            distances * (1 + self._labels / (rest + self._membership @ self._relevance)) ** 2
+        )
         size = self._membership @ self.conditions.sizes[..., None] - self._learns
         return self._classifier.score(distances, rest, self._closeness, size)
 
@@ -147,6 +153,27 @@ class Fit:
         covariance = members @ (self._white * expected).sum(2, keepdim=True)
         variance = members @ expected.square().sum(2, keepdim=True)
         return ((covariance + weight * guess) / (variance + weight)).clamp(min=_LEAST_RELIABILITY)
+
+
+def _change(points: Tensor, by_class: Tensor, expected: Tensor) -> Tensor:
+    """The variance of people's own changes over that within a person, (streams, conditions, 1).
+
+    It follows from the intraclass correlation of the `points` (streams, slots, dim), less their
+    `expected` means (streams, conditions, people, dim). `by_class` is as in `Fit.update`.
+    """
+    shape, means = expected.shape[1:3], expected.flatten(1, 2)
+    counts, distances = by_class.sum(1), _square_distances(points, means)
+
+    def total(values: Tensor) -> Tensor:
+        return values.unflatten(1, shape).sum(2, keepdim=True)
+
+    # Sums over the pairs of different segments in a class. A large class does not count as n x n.
+    sums = by_class.mT @ points - counts[..., None] * means
+    products = total((sums.square().sum(2) - (by_class**2 * distances).sum(1)) / (counts + 1))
+    pairs = total((counts**2 - by_class.square().sum(1)) / (counts + 1))
+    variance = total((by_class * distances).sum(1)) / (total(counts) + TINY)
+    correlation = (products / (pairs + PRIOR_COUNT) / (variance + TINY**2)).clamp(0, 0.99)
+    return correlation / (1 - correlation)
 
 
 def _square_distances(points: Tensor, means: Tensor) -> Tensor:

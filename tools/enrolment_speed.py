@@ -13,9 +13,9 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from statistics import median
 
-from avreid.config import load_settings, override, worth_remembering
+import avreid
+from avreid.config import load_settings, worth_remembering
 from avreid.data.discovery import find_recordings
-from avreid.data.recording import Recording
 from avreid.features.probing import probe_segments
 from avreid.features.store import FeatureStore
 from avreid.models.enrolment import Enrolment
@@ -44,12 +44,14 @@ def write_run(folder: Path, ten: Enrolment, store: FeatureStore, copies: int) ->
     Run(folder, store.settings, remembered, "C1", enrolment, store.descriptions).commit()
 
 
-def times(run: Path, clip: Path) -> tuple[float, float, float]:
-    return (
-        cpu_seconds("-c", "import torch"),
-        cpu_seconds("-m", "avreid", "enrol", run, "new", clip),
-        cpu_seconds("-m", "avreid", "forget", run, "new"),
+def times(runs: list[Path], clip: Path) -> list[float]:
+    """Medians over copies of one run. Every `enrol` comes before a `forget` erases the features."""
+    commands = (
+        [("-c", "import torch")] * len(runs),
+        [("-m", "avreid", "enrol", run, "new", clip) for run in runs],
+        [("-m", "avreid", "forget", run, "new") for run in runs],
     )
+    return [median(cpu_seconds(*words) for words in same) for same in commands]
 
 
 def main(corpus: str, models: str) -> None:
@@ -61,18 +63,16 @@ def main(corpus: str, models: str) -> None:
         recordings = [r for r in find_recordings(corpus, settings.data) if r.condition == "C1"]
         segments, faults = probe_segments(recordings, settings)
         ten = gather_enrolment(segments, "C1", store, faults)
-        whole = override(settings, {"segments.skip_start": 0, "segments.skip_end": 0})
         for copies in (1, 100):
-            measured = []
-            for _ in range(REPEATS):
-                with tempfile.TemporaryDirectory() as work:
-                    # `forget` erases the clip's features, so it is a copy with content of its own.
-                    copy = Path(work, clip.name)
-                    copy.write_bytes(clip.read_bytes() + b"\0\0\0\x08free")
-                    store.load(*probe_segments([Recording(copy)], whole))
-                    write_run(Path(work, "run"), ten, store, copies)
-                    measured.append(times(Path(work, "run"), copy))
-            base, *commands = map(median, zip(*measured, strict=True))
+            with tempfile.TemporaryDirectory() as work:
+                # `forget` erases the clip's features, so it is a copy with content of its own.
+                copy = Path(work, clip.name)
+                copy.write_bytes(clip.read_bytes() + b"\0\0\0\x08free")
+                warm, *runs = (Path(work, f"run-{n}") for n in range(1 + REPEATS))
+                for run in (warm, *runs):
+                    write_run(run, ten, store, copies)
+                avreid.enrol(warm, "new", copy)
+                base, *commands = times(runs, copy)
             cells = " | ".join(f"{seconds:.1f} s, {seconds / base:.2f}x" for seconds in commands)
             print(f"| {name} | {len(ten.people) * copies:,} | {base:.1f} s | {cells} |", flush=True)
 

@@ -9,8 +9,7 @@ from pathlib import Path
 from avreid._internal.progress import log
 from avreid._internal.storage import user_path
 from avreid.config import MAX_PEOPLE, Config, Overrides, Settings, load_settings, worth_remembering
-from avreid.conversation.appearance import excerpt_segments, without_strays
-from avreid.conversation.subject import enrol_subjects
+from avreid.conversation.enrolling import extract_enrolment
 from avreid.data.discovery import find_recordings, media_files, refuse_file_as_name
 from avreid.data.names import names_by_label, read_names
 from avreid.data.recording import NO_CONDITION, Recording, clean_name, refuse_reserved_names
@@ -21,7 +20,6 @@ from avreid.features.probing import probe_segments
 from avreid.features.store import FeatureStore
 from avreid.modality import MODALITIES, Modality
 from avreid.models.enrolment import Enrolment
-from avreid.reports.strangers_reader import OutputStrangers
 from avreid.runs.duplicates import warn_of_duplicates
 from avreid.runs.people import commit_enrolment, commit_new, is_stored
 from avreid.runs.record import locked
@@ -94,7 +92,7 @@ def _enrol_recordings(
         for segment in segments:
             digests[segment.person].update(filter(None, segment.contents))
         wanted = [restricted(segment, only) for segment in segments]
-        added = enrol_subjects(wanted, store, faults, run.enrolment)
+        added = extract_enrolment(wanted, store, faults, run.enrolment)
         added.require_usable(only)
         return add_enrolment(run, store, added, digests)
 
@@ -107,6 +105,10 @@ def _enrol_strangers(
     config: Config,
     overrides: Overrides,
 ) -> Run:
+    # Slow to import, and the other ways to enrol need neither.
+    from avreid.conversation.appearance import excerpt_segments, without_strays
+    from avreid.reports.strangers_reader import OutputStrangers
+
     strangers = OutputStrangers(user_path(output), names)
     made_with = strangers.settings()
     with opened_run(folder, config, overrides, made_with) as (run, store):

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from avreid._internal.progress import log
 from avreid.config import Config, Overrides, Settings, load_settings
-from avreid.conversation.subject import enrol_subjects
+from avreid.conversation.enrolling import extract_enrolment
 from avreid.data.discovery import find_recordings, natural_order
 from avreid.data.recording import clean_name, refuse_reserved_names
 from avreid.data.segments import (
@@ -56,7 +56,7 @@ def fit(
     condition = enrolment_condition(recordings, enrol and clean_name(enrol, "condition"))
     store = FeatureStore(settings)
     segments, faults = probe_segments(recordings, settings)
-    enrolment = gather_enrolment(segments, condition, store, faults, enrol_subjects)
+    enrolment = gather_enrolment(segments, condition, store, faults, extract_enrolment)
     refuse_leaks(enrolment.segments, (s for s in segments if s.recording.split == "test"))
     _describe(segments, enrolment, condition, settings)
     warn_of_duplicates(enrolment, enrolment.people, store.calibrations)

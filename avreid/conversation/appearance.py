@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from avreid.config import Settings
 from avreid.conversation.extraction import Source
@@ -40,16 +39,6 @@ class Appearance:
     # For each track, its frames (frames, 5): time, x, y, width, height.
     tracks: list[Floats] = field(default_factory=list)
     speech: list[Utterance] = field(default_factory=list)
-
-    @classmethod
-    def from_tables(cls, faces: pd.DataFrame, speech: pd.DataFrame) -> "Appearance":
-        """From one person's rows of faces.csv and speech.csv."""
-        columns = ["time", "x", "y", "width", "height"]
-        turns = speech[["start", "end", "probability"]].to_numpy(float).tolist()
-        return cls(
-            [track[columns].to_numpy(float) for _, track in faces.groupby("track")],
-            [Utterance(*t, n != "") for t, n in zip(turns, speech["track"], strict=True)],  # type: ignore[call-arg]
-        )
 
 
 def excerpt_segments(

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -12,12 +13,14 @@ from avreid.conversation.extraction import Source
 from avreid.conversation.gallery import Gallery
 from avreid.conversation.participants import Identity, Participant
 from avreid.conversation.scene import Scene
-from avreid.conversation.tables import Tables, tabulate
 from avreid.errors import SettingsError
 from avreid.features.calibration import Calibration
 from avreid.features.store import FeatureStore
 from avreid.modality import Modality, each
 from avreid.runs.recogniser import Recogniser
+
+if TYPE_CHECKING:
+    from avreid.conversation.tables import Tables
 
 # For features that nothing describes. No two faces match under it, so only names join tracks.
 _UNINFORMED = Calibration(0.0, 0.3)
@@ -73,8 +76,11 @@ class Session:
         self._finished.append((replace(source, seconds=self.scene.draft.end), self.scene.draft))
         self.scene, self._decided = Scene(self.gallery, self._look_ahead, live=self._live), 0.0
 
-    def tables(self, numbers: Mapping[Identity, int] | None = None) -> Tables:
+    def tables(self, numbers: Mapping[Identity, int] | None = None) -> "Tables":
         """The answer for every recording that has been flushed. Strangers keep any `numbers`."""
+        # pandas is slow to import, and enrolment needs no tables.
+        from avreid.conversation.tables import tabulate
+
         enrolled = self.gallery.identities[: self.gallery.enrolled]
         return tabulate(self._finished, enrolled, numbers or {})
 

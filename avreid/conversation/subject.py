@@ -1,29 +1,21 @@
-"""Enrolling only the person who is meant, from photos and footage that have others in them."""
+"""Which of the people in a photo or a recording is the one to enrol."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import torch
 
-from avreid._internal.progress import log
 from avreid.adaptation.open_set.normalisation import ScoreNormaliser, threshold
 from avreid.conversation.appearance import (
     LIKELY_THEIRS,
-    excerpt_segments,
     sure_speech,
-    without_strays,
 )
-from avreid.conversation.company import ONE_PERSON, Candidate, Company, find_company, likeness
-from avreid.conversation.extraction import EvidenceStore, Source
+from avreid.conversation.company import ONE_PERSON, Candidate, Company, likeness
+from avreid.conversation.extraction import Source
 from avreid.conversation.pooling import Vector, direction, directions, pooled
 from avreid.data.recording import Recording
-from avreid.data.segments import Segment, restricted
-from avreid.errors import DataError, listing
 from avreid.features.calibration import Calibration
-from avreid.features.probing import Faults, raise_faults
-from avreid.features.store import FeatureStore
 from avreid.modality import Modality, Pair
 from avreid.models.enrolment import Enrolment
 
@@ -36,81 +28,9 @@ _CLEARLY = 3.0
 _OFF_CENTRE = 0.35
 # The rate at which a newcomer is ruled out as somebody who is enrolled already.
 _MISTAKEN = 0.01
-_ADVICE = (
-    "Add a photo or clip of them alone, crop or trim this one, or run `avreid diarize` on it and"
-    " name them with `avreid enrol --from`. For somebody off screen, use --voice-only."
-)
 
 
-def enrol_subjects(
-    segments: Sequence[Segment], store: FeatureStore, faults: Faults, known: Enrolment | None = None
-) -> Enrolment:
-    """The segments with their features. Those with others in them give way to excerpts.
-
-    `known` is who is enrolled already. A recording whose subject is unclear is left out, or
-    refused if its person has nothing else among `segments`.
-    """
-    by_recording = defaultdict[Recording, list[Segment]](list)
-    for segment in segments:
-        by_recording[segment.recording].append(segment)
-    crowded = {} if faults else dict(_crowded(by_recording, store))
-    plain = [s for s in segments if s.recording not in crowded]
-    # A sound file of the person's own holds no one else.
-    plain += [restricted(s, "audio") for r in crowded if r.audio for s in by_recording[r]]
-    enrolment = Enrolment(plain, store.load(plain, faults))
-    voices, faces = store.calibrations
-    if not (crowded and voices and faces):
-        return enrolment
-    chooser = _Chooser(known + enrolment if known else enrolment, crowded, Pair(voices, faces))
-    subjects = chooser.subjects()
-    for recording, subject in subjects.items():
-        company = crowded[recording]
-        cut = excerpt_segments(recording, company.source, subject, company.speech, store.settings)
-        enrolment += without_strays(Enrolment(cut, store.load(cut)), faces)
-    taken = {segment.recording for segment in enrolment.segments if segment.excerpt}
-    if taken:
-        log.info("Left out the other people in %s.", listing(sorted(map(str, taken)), 3))
-    _report_unclear({r: c for r, c in crowded.items() if r not in taken}, set(enrolment.people))
-    return enrolment
-
-
-def _crowded(
-    recordings: Mapping[Recording, Sequence[Segment]], store: FeatureStore
-) -> Iterator[tuple[Recording, Company]]:
-    """The recordings whose segments hold more than one person."""
-    settings = store.settings
-    extracted = not (settings.audio.precomputed or settings.video.precomputed)
-    if not (settings.conversation.check_enrolment and extracted and all(store.calibrations)):
-        return
-    sources = {
-        recording: Source(recording.path, own[0].contents.video, own[-1].end, start=own[0].start)
-        for recording, own in recordings.items()
-        if own[0].contents.video and not recording.boxes
-    }
-    if not sources:
-        return
-    evidence = EvidenceStore(settings)
-    raise_faults(evidence.fill(list(sources.values())))
-    for recording, source in sources.items():
-        heard = recordings[recording][0].contents.audio and not recording.audio
-        blocks = (b if heard else replace(b, speech=[]) for b in evidence.read(source))
-        if len((company := find_company(source, blocks, store)).candidates) > 1:
-            yield recording, company
-
-
-def _report_unclear(unclear: Mapping[Recording, Company], enrolled: set[str]) -> None:
-    def sentence(recording: Recording) -> str:
-        count = len(unclear[recording].candidates)
-        return f"{recording} is ambiguous: which of its {count} people is {recording.person}?"
-
-    if lacking := [recording for recording in unclear if recording.person not in enrolled]:
-        lines = listing(map(sentence, lacking), 20).replace("?, ", "?\n")
-        raise DataError(f"{lines}\nNothing was enrolled. {_ADVICE}")
-    for recording in unclear:
-        log.warning("%s It was left out.", sentence(recording))
-
-
-class _Chooser:
+class SubjectChooser:
     """Finds each crowded recording's subject. docs/enrol.md lists the rules."""
 
     def __init__(

@@ -4,6 +4,8 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
+
 from avreid.config import Settings, worth_remembering
 from avreid.config.parsing import read_yaml
 from avreid.conversation.appearance import Appearance, Utterance
@@ -50,10 +52,10 @@ class OutputStrangers:
             faces = self._faces.get(str(source.path), self._no_faces)
             speech = self._speech.get(str(source.path), self._no_speech)
             with reporting_damage(self._what):
-                own = Appearance.from_tables(*(t[t["stranger"] == label] for t in (faces, speech)))
+                own = _appearance(*(table[table["stranger"] == label] for table in (faces, speech)))
             if own.tracks or own.speech:
                 self._require_unchanged(source, cache)
-                yield source, own, Appearance.from_tables(self._no_faces, speech).speech
+                yield source, own, _appearance(self._no_faces, speech).speech
 
     def _require_unchanged(self, source: Source, cache: Cache) -> None:
         if not source.path.is_file():
@@ -66,6 +68,15 @@ class OutputStrangers:
                 f"{source.path} has changed since {self._folder} was made, so its strangers may be"
                 " elsewhere in it. Put the original back, or run `avreid diarize` on it again."
             )
+
+
+def _appearance(faces: pd.DataFrame, speech: pd.DataFrame) -> Appearance:
+    columns = ["time", "x", "y", "width", "height"]
+    turns = speech[["start", "end", "probability", "track"]].to_numpy().tolist()
+    return Appearance(
+        [track[columns].to_numpy(float) for _, track in faces.groupby("track")],
+        [Utterance(float(a), float(b), float(p), track != "") for a, b, p, track in turns],
+    )
 
 
 def _source(recording: dict[str, Any]) -> Source:

@@ -13,9 +13,9 @@ from avreid.features.calibration import Calibration
 from avreid.modality import MODALITIES, Pair, each
 from avreid.models.enrolment import Enrolment
 
-# The false-alarm rate of a warning. It is far lower where only one other person is enrolled,
-# because no cohort then shows how alike people in this setting are.
-_FALSE_ALARM, _FALSE_ALARM_OF_TWO = 0.05, 1e-6
+# The false-alarm rate of a warning. It is far lower where only one other face or voice is
+# enrolled, because no cohort then shows how alike people in this setting are.
+_FALSE_ALARM, _FALSE_ALARM_OF_TWO = 0.03, 1e-6
 # Only the people who are likest somebody else are scored in full, as each costs a pass over all.
 _MOST_SCORED = 20
 _AT_ONCE = 256
@@ -45,19 +45,20 @@ def find_duplicates(
     means = {m: _means(*enrolled.of(m), len(people)) for m in usable}
     wanted = set(changed)
     probes = torch.tensor([index for index, name in enumerate(people) if name in wanted])
-    rate = _FALSE_ALARM / len(probes) if len(people) > 2 else _FALSE_ALARM_OF_TWO
-    level, pairs = threshold(rate, len(people) - 1), set()
+    pairs = set()
     for person in {person for own in means.values() for person in _likest(own, probes)}:
         scores = each(lambda _: torch.full((len(people),), -torch.inf))
+        rate = _FALSE_ALARM / len(probes)
         for modality, calibration in usable.items():
             embeddings, labels = enrolled.of(modality)
-            if (rest := labels != person).any():
+            if (rest := labels != person).any() and not rest.all():
+                rate = rate if len(labels.unique()) > 2 else _FALSE_ALARM_OF_TWO
                 normalise = ScoreNormaliser(
                     embeddings[rest], labels[rest], len(people), calibration
                 )
                 scores.of(modality)[:] = normalise(means[modality][person, None])[0]
         best, other = Scorer.combine(*scores).max(0)
-        if best > level:
+        if best > threshold(rate, len(people) - 1):
             pairs.add(tuple(sorted([people[person], people[int(other)]])))
     return sorted(pairs)
 

@@ -1,0 +1,26 @@
+"""From the segments that are given to enrol people, to their enrolment."""
+
+from collections.abc import Sequence
+
+from avreid.data.segments import Segment
+from avreid.features.probing import Faults
+from avreid.features.store import FeatureStore
+from avreid.modality import Pair
+from avreid.models.enrolment import Enrolment
+
+
+def extract_enrolment(
+    segments: Sequence[Segment], store: FeatureStore, faults: Faults, known: Enrolment | None = None
+) -> Enrolment:
+    """Other people are left out, where the features can tell them apart.
+
+    `known` is who is enrolled already. Raises for `faults`, once the other files are cached.
+    """
+    settings, (voices, faces) = store.settings, store.calibrations
+    precomputed = settings.audio.precomputed or settings.video.precomputed
+    if faults or precomputed or not (settings.conversation.check_enrolment and voices and faces):
+        return Enrolment(list(segments), store.load(segments, faults))
+    # Slow to import, and enrolment is to be quick.
+    from avreid.conversation.shared_footage import enrol_subjects
+
+    return enrol_subjects(segments, store, Pair(voices, faces), known or Enrolment.empty())

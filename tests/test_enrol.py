@@ -3,6 +3,7 @@
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -265,6 +266,14 @@ def test_one_face_and_one_voice(tmp_path, speaker, still):
         assert run.enrolment.segments == whole.enrolment.segments
     else:
         assert [bool(run.enrolment.people_with(m)) for m in ("audio", "video")] == [False, True]
+
+
+def test_a_real_speaker_who_barely_moves_their_mouth_keeps_their_voice(shared, tmp_path):
+    clip = shared / "conversations/enrol/p02/clip.mp4"
+    config = Path(__file__).parent.parent / "configs/local-onnx.yaml"
+    words = [f"models.dir={shared / 'models'}"]
+    run = avreid.enrol(tmp_path / "run", "p02", clip, config=config, overrides=words)
+    assert not excerpts(run, "p02") and run.enrolment.counts("audio").all()
 
 
 def test_one_person_under_two_names(media_data, tmp_path, caplog):

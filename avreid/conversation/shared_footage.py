@@ -43,9 +43,9 @@ def enrol_subjects(
     # A sound file of the person's own holds no one else.
     plain += [restricted(s, "audio") for r in crowded if r.audio for s in by_recording[r]]
     enrolment = Enrolment(plain, store.load(plain))
-    subjects = (
-        SubjectChooser(known + enrolment, crowded, calibrations).subjects() if crowded else {}
-    )
+    if not crowded:
+        return enrolment
+    subjects = SubjectChooser(known + enrolment, crowded, calibrations).subjects()
     for recording, subject in subjects.items():
         company = crowded[recording]
         cut = excerpt_segments(recording, company.source, subject, company.speech, store.settings)

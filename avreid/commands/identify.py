@@ -18,6 +18,7 @@ from avreid.reports.timeline_files import Identified, write_timelines
 from avreid.reports.timeline_page import ReportOptions
 from avreid.runs.recogniser import Recogniser
 from avreid.runtime.outputs import TIMELINE_FOLDER, StrPath, write_provenance
+from avreid.runtime.parallel import without_spinning
 
 
 def identify(
@@ -52,6 +53,7 @@ def identify(
     )
 
 
+@without_spinning()
 def follow_people(
     paths: Sequence[Path],
     report: ReportOptions,

@@ -31,7 +31,7 @@ RHOS = {"0": "cross", "0.5": "kld:rho=0.5", "1": "base", "paper": "kld"} | {
     name: f"kld:rho={name}" for name in ("slides", "agreement")
 }
 # The paper's methods default to Eq. 7, the common fusion. These won their searches.
-BEST_FUSION = dict.fromkeys(("base", "intra"), ":fusion=fixed,audio_weight=0.7") | dict.fromkeys(
+TUNED_FUSION = dict.fromkeys(("base", "intra"), ":fusion=fixed,audio_weight=0.7") | dict.fromkeys(
     ("cross", "kld"), ":fusion=product,audio_weight=0.8"
 )
 COUNTS = [*OUTPUTS, "common"]
@@ -41,7 +41,7 @@ def count(corpus: Corpus, method: str) -> pd.DataFrame:
     """A row for each cell and person: their steps, and their right answers, over all orders."""
     tables = []
     for cell, setup, stream in corpus.cells({}, corpus.settings.benchmark.sources):
-        recorder = run_trial(method + BEST_FUSION.get(method, ""), setup, stream).stream
+        recorder = run_trial(method + TUNED_FUSION.get(method, ""), setup, stream).stream
         right = [*(recorder.predicted == stream.truth), recorder.common == stream.truth[2]]
         steps = pd.DataFrame(dict(zip(COUNTS, map(np.ravel, right), strict=True)) | {"steps": 1})
         people = pd.Series(np.take(stream.people, stream.truth[2].ravel()), name="person")
@@ -78,8 +78,8 @@ def methods_table(counts: dict[str, pd.DataFrame]) -> str:
                 *map(number, matched[["common", "fused"]]),
             ]
         )
-    columns = ["Audio", "Video", "Common fusion", "Best fusion", "Gain over `base` (95% interval)"]
-    return markdown(["Method", *columns, "Matched, common", "Matched, best"], rows)
+    columns = ["Audio", "Video", "Common fusion", "Tuned fusion", "Gain over `base` (95% interval)"]
+    return markdown(["Method", *columns, "Matched, common", "Matched, tuned"], rows)
 
 
 def cells_table(counts: dict[str, pd.DataFrame]) -> str:
@@ -108,12 +108,12 @@ def rho_table(presets: dict[str, dict[str, pd.DataFrame]]) -> str:
 
 def defaults_table() -> str:
     def options(method: str) -> str:
-        if method in BEST_FUSION:
-            return BEST_FUSION[method][1:]
+        if method in TUNED_FUSION:
+            return TUNED_FUSION[method][1:]
         defaults = variant_of(method).plugin.checked_options({})
         return ",".join(f"{key}={str(value).lower()}" for key, value in defaults.items())
 
-    rows = [[f"`{method}`", f"`{options(method)}`"] for method in (*BEST_FUSION, *RIVALS)]
+    rows = [[f"`{method}`", f"`{options(method)}`"] for method in (*TUNED_FUSION, *RIVALS)]
     return markdown(["Method", "Chosen"], rows, labels=2)
 
 

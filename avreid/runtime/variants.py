@@ -55,7 +55,7 @@ def checked_variants(
 ) -> list[Variant]:
     """The methods, each once, after checking their names and options."""
     variants: dict[str, Variant] = {}
-    given = _rejoined(methods) if isinstance(methods, list | tuple) else [methods]
+    given: list[Any] = _rejoined(methods) if isinstance(methods, list | tuple) else [methods]
     for variant in map(variant_of, given):
         variant.plugin.checked_options(variant.all_options(settings))
         for kind in ("rho", "fusion") if variant.plugin.package == "avreid" else ():

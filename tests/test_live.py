@@ -163,7 +163,7 @@ def test_enrolling_whoever_is_in_view(footage, talk, tmp_path):
 
 def test_enrolling_keeps_what_was_learned_and_what_others_added(media_run, footage, talk):
     avreid.identify(media_run, talk, media_run.parent / "out", save=True)
-    session = avreid.live_session(media_run)
+    session, other = avreid.live_session(media_run), avreid.live_session(media_run)
     steps, update = avreid.load(media_run).steps, play(session, footage, end=1)[-1]
     avreid.forget(media_run, "synthetic-3")
     session.enrol("ann", min(update.faces, key=lambda face: face.box.x).track)
@@ -171,6 +171,13 @@ def test_enrolling_keeps_what_was_learned_and_what_others_added(media_run, foota
     session.save()
     model = avreid.load(media_run)
     assert (model.people, model.steps) == (["ann", "synthetic-1", "synthetic-2"], steps) and steps
+
+    # A state that another process has saved meanwhile is not saved over.
+    model.step(*footage[:1], sample_rate=RATE)
+    model.save()
+    other.enrol("bob", max(play(other, footage, end=1)[-1].faces, key=lambda f: f.box.x).track)
+    with pytest.raises(RunError, match="Another process"):
+        other.save()
 
 
 def test_memory_does_not_grow(footage, monkeypatch):

@@ -66,7 +66,7 @@ class LiveSession(LiveStream):
             check_names(self.settings, [method] if method else ())
             self.store = FeatureStore(self.settings)
         super().__init__(self.store, recogniser, record=self._folder is not None)
-        self.source = Source(Path("live"))
+        self.source, self._fresh = Source(Path("live")), fresh
         self._method, self._given, self._overwrite = method, (config, overrides), overwrite
         self._tables: Tables | None = None
         self._written: Identified | None = None
@@ -92,9 +92,8 @@ class LiveSession(LiveStream):
             if not added.segments:
                 raise DataError(f"Too little is known of {who} yet. Try again in a moment.")
             self.run = add_enrolment(stored, store, added, {})
-        earlier = self.session.gallery.recogniser
-        recogniser = Recogniser(self.run, self._method, fresh=bool(earlier))
-        if earlier:
+        recogniser = Recogniser(self.run, self._method, fresh=self._fresh)
+        if earlier := self.session.gallery.recogniser:
             recogniser.take_over(earlier)
         self.session.name(participant, name, recogniser)
         return self.run

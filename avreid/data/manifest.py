@@ -5,6 +5,7 @@ import re
 import unicodedata
 from difflib import get_close_matches
 from pathlib import Path
+from typing import Any
 
 from avreid._internal.storage import user_path
 from avreid.data.recording import FILE_COLUMNS, NO_CONDITION, Recording, clean_name
@@ -81,7 +82,7 @@ def _recording(row: Row, folder: Path) -> Recording:
     split = row.text("split").lower()
     if split and split not in _SPLITS:
         raise DataError(f"split must be enrol or test, not {row.text('split')!r}")
-    files = {column: _file(row.text(column), folder) for column in FILE_COLUMNS if row.text(column)}
+    files: dict[str, Any] = {c: _file(row.text(c), folder) for c in FILE_COLUMNS if row.text(c)}
     return Recording(
         person=clean_name(row.text("person")),
         condition=clean_name(row.text("condition") or NO_CONDITION, "condition"),

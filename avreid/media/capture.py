@@ -24,7 +24,7 @@ _ADDRESS = re.compile(r"[a-z][a-z0-9+.-]*://", re.IGNORECASE)
 _ALSA_NAME = re.compile(r"(default|sysdefault|hw|plughw|dsnoop)(:[\w=,]+)?|pulse|pipewire")
 # Tried in turn. The last leaves the choice to the device.
 _720P = {"video_size": "1280x720", "framerate": "30"}
-_CAMERA_MODES = _720P, {"framerate": "30"}, {}
+_CAMERA_MODES: tuple[dict[str, str], ...] = _720P, {"framerate": "30"}, {}
 # Timestamps this far from the count of samples show lost sound, and further, a clock that was set.
 _LOST, _CLOCK_SET = 0.05, 60.0
 _ADVICE = {

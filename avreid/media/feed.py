@@ -46,8 +46,8 @@ class Feed:
         self._threads = [
             threading.Thread(target=self._read, args=[r], daemon=True) for r in readers
         ]
-        self._newest, self._error = 0.0, None
-        self.frames = self.dropped = 0
+        self._error: Exception | None = None
+        self._newest, self.frames, self.dropped = 0.0, 0, 0
 
     def __iter__(self) -> Iterator[tuple[Sound | Picture, float]]:
         """Each piece, with the seconds by which it is behind. A reader's error comes last."""
@@ -106,7 +106,7 @@ def replay(path: Path, seconds: float, fps: float, rotation: int, damage: Damage
     """A file's sound, and `fps` of its frames a second, in order of time."""
     times = [(index + 0.25) / fps for index in range(int(seconds * fps + 0.75))]
     frames = distinct_frames(read_frames(path, times, rotation, damage), times, 0.0)
-    pictures = (Picture(frame.time, frame.image.view) for frame in frames)
+    pictures: Reader = (Picture(frame.time, frame.image.view) for frame in frames)
     yield from merge(_unbroken_sound(path, damage), pictures, key=lambda piece: piece.time)
 
 
@@ -120,7 +120,7 @@ def paced(reader: Reader, stop: threading.Event) -> Reader:
             yield piece
 
 
-def _unbroken_sound(path: Path, damage: Damage) -> Iterator[Sound]:
+def _unbroken_sound(path: Path, damage: Damage) -> Reader:
     """With silence in the gaps, so that counting samples tells the time."""
     done = 0
     for position, channels in sound_blocks(path, None, damage):

@@ -12,6 +12,8 @@ _BLOCK, _WEIGHED = 0.05, 2.0
 class SoundStream:
     """The result is the same wherever the pieces were cut."""
 
+    _waiting: Samples
+
     def __init__(self) -> None:
         self._start(SAMPLE_RATE, 1)
 

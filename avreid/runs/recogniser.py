@@ -33,6 +33,9 @@ from avreid.runtime.variants import MethodSpec
 class Recogniser:
     """Names people one segment at a time. It changes no file until `save` is called."""
 
+    journal: Journal
+    steps: int
+
     @without_spinning()
     def __init__(self, run: Run, method: MethodSpec | None = None, *, fresh: bool = False) -> None:
         if not run.people:
@@ -52,6 +55,8 @@ class Recogniser:
         self._on_disk = self._digest_on_disk()
         if self._on_disk and not fresh:
             self._resume(read_state(self._path))
+        # Unknown, where a saved state was passed over.
+        self._steps_on_disk = None if self._on_disk and fresh else self.steps
 
     @property
     def people(self) -> list[str]:
@@ -119,6 +124,8 @@ class Recogniser:
 
     def take_over(self, earlier: "Recogniser") -> None:
         """Learn again what `earlier` learned, from before the run's enrolment changed."""
+        if len({earlier._steps_on_disk, self._steps_on_disk} - {None}) > 1:
+            self._on_disk = "another process has saved since, so `save` must refuse"
         self.journal, self.steps = earlier.journal.among(self.people), earlier.steps
         self._replay(self.journal)
 
@@ -145,7 +152,7 @@ class Recogniser:
             # The tensors hold only for these very weights, wherever the run is taken.
             self.run.store_models(self.run.folder)
             write_state(self.run, state)
-            self._on_disk = self._digest_on_disk()
+            self._on_disk, self._steps_on_disk = self._digest_on_disk(), self.steps
         return self._path
 
     def _resume(self, saved: SavedState) -> None:

@@ -106,9 +106,12 @@ class Trials:
         absent = [person for person in self._people if person not in present]
         alone = _decide_again(avreid.live_session(self.run(absent)), log)
         said = [*measures.shown(alone), *measures.first_said(alone), *measures.finished(alone)]
-        names = {stretch.label for stretch in said} & set(absent)
-        found["Strangers ever named"] = len(names), len(present)
-        found["Strangers' time under a name (%)"] = measures.named_share(said, absent)
+        whole = avreid.identify(self.run(absent), path, scratch / "strangers")
+        filed = [*_stretches(whole, "seen"), *_stretches(whole, "heard")]
+        for name, own in (("live", said), ("`identify`", filed)):
+            names = {stretch.label for stretch in own} & set(absent)
+            found[f"Strangers ever named, {name}"] = len(names), len(present)
+            found[f"Strangers' time under a name, {name} (%)"] = measures.named_share(own, absent)
         labels = {stretch.label for stretch in said} - {"?", *absent}
         found["Labels announced, for so many strangers"] = len(labels), len(present)
         return found

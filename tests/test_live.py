@@ -111,6 +111,9 @@ def test_sound_alone_and_frames_alone(media_run, footage):
     assert in_view(seen[-1]) == ["synthetic-1", "synthetic-2"]
     # The camera has stopped, and the microphone goes on.
     assert play(session, (sound, []), end=4)[-1].faces == []
+    # Now the microphone stops in the middle of a turn, and the camera goes on.
+    for time in (5, 200, 201):
+        assert session.push_frame(0 * frames[0][0], time)[0].faces == []
 
 
 def test_strangers_keep_their_labels_in_the_output(footage, tmp_path):

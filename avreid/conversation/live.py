@@ -207,7 +207,7 @@ class LiveStream:
             if tracklet.times[-1] == self._used:
                 self._boxes[track] = Box(*tracklet.boxes[-1].tolist())
 
-        lately = self._observer.speech.end - _SPEECH_STEP
+        lately = max(self._observer.speech.end - _SPEECH_STEP, evidence.end - _HEARD)
         turns = [self._turn(s) for s in scene.pending if s not in before and not s.tentative]
         going_on = (s for s in scene.pending if s.tentative and s.subsegment.end > lately)
         speaking = [self._turn(speech) for speech in going_on]

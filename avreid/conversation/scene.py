@@ -160,7 +160,7 @@ class Scene:
     def _retire(self, horizon: float) -> None:
         for participant, speech in self._speech_by_speaker().items():
             ends = [*(t.end for t in participant.tracks), *(s.subsegment.end for s in speech)]
-            if ends and max(ends) < horizon:
+            if ends and max(ends) < horizon and not any(s.tentative for s in speech):
                 self._name_for_good(participant, speech)
                 self.participants.remove(participant)
                 participant.history.clear()

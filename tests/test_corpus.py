@@ -43,7 +43,7 @@ def test_the_stand_in_embeddings(shared, tmp_path):
     assert video["base"] + 4 < min(video["kld"], video["memory"])
     outsiders = [shared / "media" / name for name in ("frog.webm", "grid.mpg", "cremad.flv")]
     rows = read_csv(avreid.identify(run, outsiders, tmp_path / "outsiders").folder / "timeline.csv")
-    assert len(rows) == 4 and not any(row["person"] for row in rows)
+    assert len({row["path"] for row in rows}) == 3 and not any(row["person"] for row in rows)
 
 
 def test_a_face_embedding_does_not_depend_on_its_batch(shared):
@@ -73,3 +73,29 @@ def test_the_slides_configuration_runs_with_random_face_weights(shared, tmp_path
     results = avreid.adapt_test(run, None, tmp_path / "out", methods="kld")
     assert results.settings.adapt.rho == "slides"
     assert results.table[["audio_coverage", "video_coverage"]].min(axis=None) == 100
+
+
+def test_a_composed_conversation(shared, tmp_path):
+    data, words = (
+        shared / "conversations",
+        [f"models.dir={shared / 'models'}", "segments.enrol=all"],
+    )
+    run = avreid.fit(
+        data / "enrol", tmp_path / "run", config="configs/local-onnx.yaml", overrides=words
+    )
+    found = avreid.identify(run, data / "scenes/1-quiet.mp4", tmp_path / "out")
+    errors = avreid.score(found.folder, data / "truth.csv").total.set_index("kind")
+    assert errors["identification_error"].to_dict() == pytest.approx(
+        {"heard": 0, "seen": 0}, abs=20
+    )
+    assert set(found.people["person"]) == {"", "p01", "p02", "p03"}
+
+
+def test_real_television(shared, tmp_path):
+    found = avreid.diarize(
+        shared / "conversations/television/panel.mp4",
+        tmp_path / "out",
+        config="configs/local-onnx.yaml",
+        overrides={"models.dir": shared / "models"},
+    )
+    assert len(found.people) == 4

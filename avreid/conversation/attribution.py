@@ -39,6 +39,9 @@ def attribute(
     voices = [gallery.voice(speaker.candidate) for speaker in speakers]
     known = scores.known_voices(voices, start)
     known[: len(pending)] += _method_scores(pending, speakers, gallery)
+    # A mere resemblance may be wrong, and must not then drive away the participant's own turns.
+    unsure = [column for column, own in enumerate(participants) if not own.accepted]
+    known[:, unsure] = known[:, unsure].clip(min=0)
     outside = _LINK_GAIN * links + _IN_VIEW * (links != 0) + agreement(known, linked) * known
     posteriors = Clustering(
         scores.similarity,

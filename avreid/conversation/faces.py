@@ -16,7 +16,7 @@ from avreid.media.pictures import Frame, Image
 
 # A track's features are taken at every detection until it has this much of `_quality`, and from
 # then on only this many seconds apart.
-_ENOUGH, _EVERY_SECONDS = 3.0, 2.0
+_ENOUGH, _EVERY_SECONDS = 3.0, 3.0
 # The distance between the eyes over that from them to the mouth: in profile, and from the front.
 _PROFILE, _FRONTAL = 0.3, 0.75
 _SURE_SCORE = 0.92

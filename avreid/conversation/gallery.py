@@ -65,6 +65,7 @@ class Gallery:
         voice's length is its seconds. An enrolled person gains only a modality that they lack."""
         if identity not in self.identities:
             self.identities.append(identity)
+            self._learned.clear()
         if self.recogniser and identity.name and not self.recogniser.adapts:
             return
         if voices and not self.is_enrolled(identity, "audio"):
@@ -91,6 +92,9 @@ class Gallery:
 
     def is_enrolled(self, identity: Identity, modality: Modality) -> bool:
         return identity in self._enrolment.of(modality)
+
+    def has_face(self, identity: Identity) -> bool:
+        return bool(self._rows(identity, "video"))
 
     def voice(self, identity: Identity | None) -> Vector | None:
         """(dim,), from enrolment if it has one."""

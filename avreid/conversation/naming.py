@@ -1,6 +1,7 @@
 """Naming participants one to one, each from all that has been seen and heard of them."""
 
 from collections.abc import Mapping, Sequence
+from itertools import product
 
 import numpy as np
 import torch
@@ -15,8 +16,11 @@ from avreid.modality import Pair
 # A best match that scores above this, as few look-alikes do, is a candidate: their known voice
 # then helps to find the participant's turns.
 _CANDIDATE = 0.0
-# Log odds from the lips, over all of a participant's turns, for their voice to name their face:
-# if that person is also the face's best match, and if nothing is known of that person's face.
+# A voice names a face whose best match is the same person, unless the lips' log odds are below
+# this for each turn.
+_STILL_LIPS = -0.5
+# The lips' log odds in all that it takes to join a face to a voice that was heard apart from it,
+# and to name a face by a voice if nothing is known of that person's face.
 _THEIR_VOICE, _SURELY_THEIR_VOICE = 1.0, 4.0
 # The method is shown this many rows of each modality.
 _ROWS = 8
@@ -32,6 +36,8 @@ def name_participants(
     """Set each one's candidate. Returns whether any were merged, for being one person."""
     if not (participants and gallery.identities):
         return False
+    if _give_voice_a_face(participants, speech, gallery):
+        return True
     levels = gallery.thresholds()
     closed_set = gallery.enrolled and np.isneginf(levels[0])
     scores = (_closed_set_scores if closed_set else _scores)(participants, speech, gallery)
@@ -60,6 +66,24 @@ def name_participants(
     return any(participant.merged_into for participant in participants)
 
 
+def _give_voice_a_face(
+    participants: Sequence[Participant], speech: SpeechBySpeaker, gallery: Gallery
+) -> bool:
+    """Join a voice whose face is not known to a nameless face whose lips go with it throughout."""
+    voices = [
+        p
+        for p in participants
+        if not p.tracks and p.candidate and not gallery.has_face(p.candidate)
+    ]
+    for voice, face in product(voices, (p for p in participants if p.tracks and not p.accepted)):
+        watched = [own for own in speech[voice] if own.track_of(face)]
+        sure = _lips(watched, face) > max(_SURELY_THEIR_VOICE, -_STILL_LIPS * len(watched))
+        if sure and len(speech[face]) < len(watched):
+            face.absorb(voice)
+            return True
+    return False
+
+
 def _scores(
     participants: Sequence[Participant], speech: SpeechBySpeaker, gallery: Gallery
 ) -> Floats:
@@ -70,6 +94,7 @@ def _scores(
     faces = gallery.scores("video", [participant.face for participant in participants])
     in_view = np.array([[bool(participant.tracks)] for participant in participants])
     lips = np.array([[_lips(speech[participant], participant)] for participant in participants])
+    turns = np.array([[len(speech[participant])] for participant in participants])
     # A stranger's face must not take the name of whoever speaks while it is in view.
     looks_so = _is_best(faces, gallery) & (faces > _CANDIDATE)
     on_lips = [_voice([s for s in speech[p] if s.link_to(p) > 0]) for p in participants]
@@ -77,7 +102,7 @@ def _scores(
         [
             faces,
             np.where(looks_so, gallery.combine(voices, faces), -np.inf),
-            np.where(~in_view | (looks_so & (lips > _THEIR_VOICE)), voices, -np.inf),
+            np.where(~in_view | (looks_so & (lips > _STILL_LIPS * turns)), voices, -np.inf),
             np.where(
                 np.isneginf(faces) & (lips > _SURELY_THEIR_VOICE),
                 gallery.scores("audio", on_lips),

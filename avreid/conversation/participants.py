@@ -44,7 +44,7 @@ class Track:
     end: float
     face: Vector | None = None
     quality: float = 0.0
-    detections: int = 0
+    last_detected: float = -np.inf
     # What a live session has announced it as.
     number: int | None = None
     rows: deque[Vector] = field(default_factory=lambda: deque(maxlen=_KEPT))
@@ -60,12 +60,19 @@ class Track:
 
     def extend(self, tracklet: Tracklet) -> None:
         self.end = float(tracklet.times[-1])
-        self.detections += int(tracklet.detected.sum())
+        self.last_detected = tracklet.times[tracklet.detected].max(initial=self.last_detected)
         if len(tracklet.rows):
             rows = direction(tracklet.rows)
             self.face = pooled([self.face, (tracklet.quality + 0.01) @ rows])
             self.quality += float(tracklet.quality.sum())
             self.rows.extend(tracklet.rows[tracklet.quality >= tracklet.quality.max() / 2])
+
+    def may_be(self, tracklet: Tracklet, calibration: Calibration) -> bool:
+        """False if both have been described, and look like different people."""
+        if self.face is None or not len(tracklet.rows):
+            return True
+        first, second = directions([self.face, tracklet.rows])
+        return calibration.standard_score(float(first @ second)) > _SAME_FACE
 
     def release(self) -> None:
         """Drop all that the output does not need, once nothing more is to be decided."""

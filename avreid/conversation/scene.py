@@ -52,7 +52,8 @@ class Scene:
             track.extend(tracklet)
             self.draft.sighted.append(Sighted(track, tracklet.times, tracklet.boxes.astype("f")))
         for (first, a), (second, b) in combinations(latest, 2):
-            if min(a.times[-1], b.times[-1]) >= max(a.times[0], b.times[0]):
+            # Only a detection counts: a track that is merely followed may have slid off its face.
+            if np.isin(a.times[a.detected], b.times[b.detected]).any():
                 first.beside.add(second)
                 second.beside.add(first)
         self.pending = [
@@ -91,9 +92,11 @@ class Scene:
     def _track_of(self, tracklet: Tracklet) -> Track:
         if tracklet.track not in self.tracks:
             # A file's stretches are observed apart, so a track that crosses an edge is in two.
-            begins = float(tracklet.times[0])
+            begins, calibration = float(tracklet.times[0]), self._gallery.calibrations.video
             continued = (
-                t for t, last in self._latest if t.end < begins and _continues(last, tracklet)
+                t
+                for t, last in self._latest
+                if t.end < begins and _continues(last, tracklet) and t.may_be(tracklet, calibration)
             )
             track = next(continued, None)
             self._latest = [pair for pair in self._latest if pair[0] is not track]

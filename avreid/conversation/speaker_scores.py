@@ -3,6 +3,7 @@
 A score here is a cosine, in the impostor deviations of the extractor's calibration.
 """
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -24,6 +25,8 @@ _MARGIN = 0.9
 # Log odds for each deviation: against a speaker's other subsegments, and against a known voice.
 _GAIN, _KNOWN_GAIN = 5.5, 4.0
 _KNOWN_MARGIN = 1.2
+# Another room and microphone leave at least this share of the cosine to one's own known voice.
+_MISMATCH = 0.85
 # A short or noisy subsegment scores low against everything. These shares of its mean score
 # are removed, as in score normalisation.
 _NORMALISED, _KNOWN_NORMALISED = 0.35, 0.8
@@ -58,6 +61,9 @@ class SpeakerScores:
         # One face's turns, and the parts of one turn, show how alike one voice is here.
         alike = weights * ((linked @ linked.T) | (self.coupling > _CONTINUITY / 2))
         same = _mean(pairs, alike, _SAME_VOICE, _GUESSED_PAIRS)
+        # Against a clean voice, a subsegment scores the root of its cosine to another one.
+        cosine = max(0, calibration.impostor_mean + same * calibration.impostor_deviation)
+        self._lowest_known = calibration.standard_score(_MISMATCH * math.sqrt(cosine))
         self._margin = max(_MARGIN, same / 2)
         # Features whose scores scatter more than their calibration says count for less.
         variance = max(1, _mean((pairs - same) ** 2, alike, 1, _GUESSED_PAIRS))
@@ -76,7 +82,8 @@ class SpeakerScores:
             scores = self._scores(np.stack([direction(v) for v in voices if v is not None]))
             scores -= _KNOWN_NORMALISED * self._offsets
             theirs = posteriors[:, known] + 0.05 * (scores == scores.max(1, keepdims=True))
-            level = _mean(scores, theirs * self._weights[:, None], 0, 1e-9)
+            # Without the floor, the level would sink to the strangers' when only they are there.
+            level = max(self._lowest_known, _mean(scores, theirs * self._weights[:, None], 0, 1e-9))
             margin = _KNOWN_MARGIN * self._margin
             ratios[:, known] = _KNOWN_GAIN * (scores - level + margin) * self._trust
         return ratios

@@ -16,7 +16,7 @@ from avreid.media.pictures import Frame, Image
 from avreid.media.sound import SAMPLE_RATE, Samples
 
 # Raise this when the observers change what they make of the same plugins' outputs.
-_VERSION = 1
+_VERSION = 2
 
 
 class Segmenting(Stage):

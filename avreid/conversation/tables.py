@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from avreid.conversation.draft import Draft, Taught
+from avreid.conversation.draft import Draft, Sighted, Taught
 from avreid.conversation.extraction import Source
 from avreid.conversation.participants import Identity, Participant, Track
 from avreid.media.sound import Span
@@ -17,6 +17,8 @@ from avreid.media.sound import Span
 # Somebody who is unseen or silent for less than this many seconds has not stopped.
 _BRIDGED = 0.5
 _HALF_A_FRAME = 0.04
+# A track that is never detected again is believed for this many seconds more.
+_UNCONFIRMED = 1.0
 
 _WHO = ["person", "stranger"]
 _COLUMNS = {
@@ -101,9 +103,10 @@ class _Presence:
         self._names: defaultdict[Identity, list[tuple[float, ...]]] = defaultdict(list)
         self._turns: defaultdict[Identity, list[tuple[float, ...]]] = defaultdict(list)
         self._sighted = [
-            (sighted, identity)
-            for sighted in draft.sighted
-            if (identity := _identity(sighted.track.owner))
+            (Sighted(track, times[kept], boxes[kept]), identity)
+            for track, times, boxes in draft.sighted
+            if (identity := _identity(track.owner))
+            and (kept := times <= track.last_detected + _UNCONFIRMED).any()
         ]
         self._tracks: dict[Track, int] = {}
         photo = all(len(sighted.times) == 1 and not sighted.times[0] for sighted in draft.sighted)

@@ -10,20 +10,23 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.optimize import linear_sum_assignment
 
+from avreid.conversation.patches import grey_patch
 from avreid.features.detection.geometry import head_distance
 from avreid.features.protocols import Box, Detection
-from avreid.features.video.faces import face_box, warp
+from avreid.features.video.faces import face_box
 from avreid.media.pictures import Frame, Image
 
 # A face is followed in a patch of this many pixels, of which it fills the middle third.
-_PATCH, _FACE = 96, 32
-_GRID = np.stack(np.meshgrid(*[np.linspace(36, 60, 4)] * 2), -1).reshape(-1, 1, 2).astype("f")
+_PATCH, _FACE = 72, 24
+_GRID = np.stack(np.meshgrid(*[np.linspace(28, 44, 3)] * 2), -1).reshape(-1, 1, 2).astype("f")
 # A face that correlates less with its last frame is gone, as at a cut or behind someone.
 _SAME_PICTURE = 0.6
 # In face sizes: how far a detection may lie from where its track was followed to.
 _REACH = 0.7
-# In grey levels: a mean change of the whole picture that makes it worth searching at once.
+# In grey levels: a mean change of the whole picture that is taken for a cut.
 _CUT = 25
+# A new face is looked at again this soon, since it takes two looks to believe in it.
+_SECOND_LOOK = 0.23
 
 
 @dataclass
@@ -36,9 +39,9 @@ class _Track:
 class FlowTracker:
     """Searches every `interval` seconds, at cuts and when a face is lost; follows in between."""
 
-    version = 1
+    version = 2
 
-    def __init__(self, interval: float = 0.6, patience: float = 2.0) -> None:
+    def __init__(self, interval: float = 0.7, patience: float = 2.0) -> None:
         """A face that the detector misses, as when it turns away, lasts `patience` seconds."""
         self._interval, self._patience = interval, patience
         self._numbers = count()
@@ -46,7 +49,7 @@ class FlowTracker:
 
     def reset(self) -> None:
         self._tracks: dict[int, _Track] = {}
-        self._searched = -math.inf
+        self._due = -math.inf
         self._thumbnail = np.zeros((16, 16, 3), np.uint8)
 
     def update(
@@ -60,14 +63,17 @@ class FlowTracker:
         }
         previous, self._thumbnail = self._thumbnail, cv2.resize(image, (16, 16))
         cut = cv2.absdiff(previous, self._thumbnail).mean() > _CUT
-        if cut or len(self._tracks) < before or frame.time - self._searched >= self._interval:
-            self._searched = frame.time
-            self._match(frame, [face for face in detect() if _in_view(face, image)], cut)
+        if cut:
+            # The next shot may have another face in the same place.
+            self._tracks = {}
+        if cut or len(self._tracks) < before or frame.time >= self._due:
+            self._due = frame.time + self._interval
+            self._match(frame, [face for face in detect() if _in_view(face, image)])
         for track in self._tracks.values():
             track.patch = _patch(image, face_box(track.face))
         return {number: track.face for number, track in self._tracks.items()}
 
-    def _match(self, frame: Frame, found: list[Detection], cut: bool) -> None:
+    def _match(self, frame: Frame, found: list[Detection]) -> None:
         numbers = list(self._tracks)
         distances = np.array(
             [[head_distance(self._tracks[n].face, face) for n in numbers] for face in found]
@@ -75,20 +81,19 @@ class FlowTracker:
         pairs = zip(*linear_sum_assignment(distances.clip(max=2 * _REACH)), strict=True)
         matched = {index: numbers[n] for index, n in pairs if distances[index, n] <= _REACH}
         for n, number in enumerate(numbers):
-            # Flow can stay on the background at a cut, or slide onto another face.
-            if number not in matched.values() and (cut or (distances[:, n] <= _REACH).any()):
+            # Flow can slide onto another face.
+            if number not in matched.values() and (distances[:, n] <= _REACH).any():
                 del self._tracks[number]
         for index, face in enumerate(found):
+            if index not in matched:
+                self._due = min(self._due, frame.time + _SECOND_LOOK)
             number = matched[index] if index in matched else next(self._numbers)
             self._tracks[number] = _Track(face, frame.image, frame.time)
 
 
 def _patch(image: Image, box: Box) -> Image:
-    """Grey (96, 96) around the box, at full contrast."""
-    corners = box.centre + np.array([[-0.5], [0.5]]) * max(box.width, box.height)
-    target = _PATCH / 2 + np.array([[-0.5, -0.5], [0.5, 0.5]]) * _FACE
-    grey = cv2.cvtColor(warp(image, corners, target, _PATCH), cv2.COLOR_RGB2GRAY)
-    return cv2.GaussianBlur(grey, (3, 3), 0)
+    side = max(box.width, box.height) * _PATCH / _FACE
+    return cv2.GaussianBlur(grey_patch(image, box.centre, side, _PATCH), (3, 3), 0)
 
 
 def _follow(track: _Track, image: Image) -> Detection | None:

@@ -3,17 +3,17 @@
 from collections.abc import Sequence
 from functools import cached_property
 
-import cv2
 import numpy as np
 import torch
 from scipy.fft import dct
 
 from avreid.conversation.linkers.lr_asd_network import LrAsdNetwork, load_network
 from avreid.conversation.linkers.mouth import MouthLinker
+from avreid.conversation.patches import grey_patch
 from avreid.conversation.protocols import FaceClip, Floats, Turn
 from avreid.features.protocols import Detection
 from avreid.features.resources import Resources
-from avreid.features.video.faces import face_box, warp
+from avreid.features.video.faces import face_box
 from avreid.media.pictures import Image
 from avreid.media.sound import SAMPLE_RATE, Samples
 
@@ -23,8 +23,8 @@ _WINDOW, _HOP, _FFT, _FILTERS, _CEPSTRA, _LIFTER = 400, 160, 512, 26, 13, 22
 # mouths that hardly move.
 _HARDLY_MOVES = -1.5
 _FEWEST_FRAMES = 10
-# Its score for a listener is about -1 and for a speaker 2 to 4.
-_UNDECIDED, _MOST = 0.0, 2.0
+# Its score, about -1 for a listener and 2 to 4 for a speaker, adds at most this either way.
+_MOST = 2.0
 
 
 class LrAsdLinker:
@@ -40,10 +40,11 @@ class LrAsdLinker:
     def crop(self, image: Image, face: Detection) -> Image:
         """The network's grey (112, 112) crop and the mouth linker's, flattened and joined."""
         box = face_box(face)
-        size = max(box.width, box.height)
-        corners = np.add(box.centre, size * np.array([[-0.35, -0.15], [0.35, 0.55]]))
-        square = warp(image, corners, np.array([[0.0, 0], [_SIDE, _SIDE]]), _SIDE)
-        crops = cv2.cvtColor(square, cv2.COLOR_RGB2GRAY), self._mouth.crop(image, face)
+        (x, y), size = box.centre, max(box.width, box.height)
+        crops = (
+            grey_patch(image, (x, y + 0.2 * size), 0.7 * size, _SIDE),
+            self._mouth.crop(image, face),
+        )
         return np.concatenate([crop.ravel() for crop in crops])
 
     def link(self, waveform: Samples, turns: Sequence[Turn], faces: Sequence[FaceClip]) -> Floats:
@@ -52,7 +53,7 @@ class LrAsdLinker:
             turn, face = turns[row], faces[column]
             times = np.arange(max(turn.start, face.times[0]), min(turn.end, face.times[-1]), 0.04)
             if len(times) >= _FEWEST_FRAMES:
-                score = self.score(waveform, face, times) - _UNDECIDED
+                score = self.score(waveform, face, times)
                 ratios[row, column] += np.clip(score, -_MOST, _MOST) * min(1, len(times) / _FPS)
         return ratios
 

@@ -7,14 +7,15 @@ import cv2
 import numpy as np
 from scipy.ndimage import gaussian_filter1d
 
+from avreid.conversation.patches import grey_patch
 from avreid.conversation.protocols import FaceClip, Floats, Turn
 from avreid.features.protocols import Detection
-from avreid.features.video.faces import face_box, landmarks_of, warp
+from avreid.features.video.faces import face_box, landmarks_of
 from avreid.media.pictures import Image
 from avreid.media.sound import SAMPLE_RATE, Samples
 
-# The crop's side and a face's height in it, in pixels, and where the mouth lies.
-_SIDE, _FACE, _MOUTH = 56, 60, (28, 36)
+# In pixels: the crop's side, a face's height in it, and the mouth's drop below its centre.
+_SIDE, _FACE, _MOUTH_DROP = 56, 60, 8
 # Three points each on the upper lip, the lower lip and the bridge of the nose.
 _POINTS = np.array([[28 + x, 36 + y] for y in (-7, 5, -20) for x in (-4, 0, 4)], np.float32)
 _LIPS, _NOSE = np.s_[32:45, 19:38], np.s_[11:26, 15:42]
@@ -41,10 +42,8 @@ class MouthLinker:
 
     def crop(self, image: Image, face: Detection) -> Image:
         """Grey (56, 56), from the eyes to the chin."""
-        mouth, height = landmarks_of(face)[3:].mean(0), face_box(face).height
-        source = np.array([mouth, mouth - (0, height)])
-        target = np.array([_MOUTH, np.subtract(_MOUTH, (0, _FACE))], float)
-        grey = cv2.cvtColor(warp(image, source, target, _SIDE), cv2.COLOR_RGB2GRAY)
+        (x, y), pixel = landmarks_of(face)[3:].mean(0), face_box(face).height / _FACE
+        grey = grey_patch(image, (x, y - _MOUTH_DROP * pixel), _SIDE * pixel, _SIDE)
         return cv2.GaussianBlur(grey, (0, 0), 0.8)
 
     def link(self, waveform: Samples, turns: Sequence[Turn], faces: Sequence[FaceClip]) -> Floats:

@@ -44,7 +44,7 @@ class PyannoteSegmenter:
         self._step = min(max(HOP, round(step * SAMPLE_RATE)), WINDOW // 2)
 
     def segment(self, waveform: Samples) -> list[Turn]:
-        activity = _stitch(*self.windows(waveform))
+        activity = stitch(*self.windows(waveform))
         # The summed activity counts the speakers better than a threshold on each does.
         ranks = (-activity).argsort(1).argsort(1)
         active = ranks < activity.sum(1, keepdims=True).round()
@@ -74,7 +74,7 @@ def frame_times(edges: NDArray[np.integer]) -> NDArray[np.float64]:
     return np.where(edges > 0, edges * HOP + (_RECEPTIVE_FIELD - HOP) / 2, 0) / SAMPLE_RATE
 
 
-def _stitch(starts: list[int], windows: Activity) -> Activity:
+def stitch(starts: list[int], windows: Activity) -> Activity:
     """Overlap-add (frames, 3). Local numbers mean nothing across windows, so each window's
     speakers are first matched to those that it overlaps."""
     length = windows.shape[1]

@@ -61,7 +61,7 @@ class Memory:
             raise SettingsError(
                 f"options.methods.memory.capacity must be from 1 to {_MOST_SLOTS}; got {capacity}."
             )
-        self._setup, self._capacity, self._adapt = setup, capacity, adapt
+        self._setup, self._capacity, self.adapts = setup, capacity, adapt
         self._fusion = FusionPart(setup, fusion) if fusion else None
 
         def classifier(modality: Modality) -> AdaptiveClassifier:
@@ -102,7 +102,7 @@ class Memory:
     ) -> Pair[PseudoLabel]:
         if self._fusion:
             self._fusion.observe(observation, prediction, may_learn)
-        learns = each(lambda m: may_learn.of(m) & observation.of(m).present & self._adapt)
+        learns = each(lambda m: may_learn.of(m) & observation.of(m).present & self.adapts)
         streams = (learns.audio | learns.video).nonzero()[:, 0]
         if not len(streams):
             return Pair(*map(PseudoLabel.none, observation))

@@ -1,0 +1,143 @@
+"""Naming, linking and learning in a conversation, on made-up evidence."""
+
+import shutil
+from dataclasses import replace
+from itertools import chain
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import avreid
+from avreid.conversation.evidence import Evidence
+from avreid.conversation.session import Session
+from tests.conversations import enrolled_run, follow, heard, recording, seen
+
+STRANGER, OTHER_STRANGER, NO_VOICE, NO_FACE = 50, 51, 4, 5
+
+
+@pytest.fixture(scope="module")
+def run(tmp_path_factory):
+    return enrolled_run(tmp_path_factory.mktemp("session"), 6, [NO_VOICE], [NO_FACE])
+
+
+@pytest.fixture
+def model(run):
+    return avreid.load(run)
+
+
+def taught(tables):
+    return {step.answer.person for steps in tables.taught for step in steps}
+
+
+def test_the_wearer_is_named_by_voice_and_teaches_nothing(model):
+    tables = follow(model, recording([0, 1, 2] * 4, in_view=[0, 1]))
+    assert heard(tables) == ["p0", "p1", "p2"] * 4
+    assert seen(tables) == ["p0", "p1"]
+    assert taught(tables) == {"p0", "p1"}
+
+
+@pytest.mark.parametrize("wearer", [2, NO_FACE])
+def test_a_strangers_face_does_not_take_the_wearers_name(model, wearer):
+    tables = follow(model, recording([wearer] * 8, in_view=[STRANGER]))
+    assert (set(heard(tables)), seen(tables)) == ({f"p{wearer}"}, ["stranger-1"])
+    assert not taught(tables)
+
+
+def test_a_mouth_that_moves_along_does_not_take_anothers_turn(model):
+    blocks = recording([0, 1, 2] * 4, in_view=[0, 1], mouthing={0: 1})
+    assert heard(follow(model, blocks)) == ["p0", "p1", "p2"] * 4
+
+
+def test_a_picture_is_nobody(model):
+    tables = follow(model, recording([0, 2] * 5, in_view=[0], pictures=[STRANGER]))
+    assert (seen(tables), set(heard(tables))) == (["p0"], {"p0", "p2"})
+
+
+def test_a_stranger_keeps_one_label_for_face_and_voice_across_files(model):
+    tables = follow(
+        model,
+        recording([STRANGER, 0] * 5, in_view=[STRANGER, 0]),
+        recording([OTHER_STRANGER, STRANGER] * 5, in_view=[OTHER_STRANGER], seed=1),
+        recording([1] * 3, in_view=[1, STRANGER], seed=2),
+    )
+    assert heard(tables, 0) == ["stranger-1", "p0"] * 5
+    assert heard(tables, 1) == ["stranger-2", "stranger-1"] * 5
+    assert seen(tables, 2) == ["p1", "stranger-1"]
+    assert {entry.people[0] for entry in model.journal} == {"p0", "p1"}
+
+
+def test_a_stranger_who_comes_back_after_minutes_is_the_same(model):
+    visits = (
+        recording([STRANGER, 0] * 5, in_view=[STRANGER, 0]),
+        recording([0] * 100, in_view=[0], first_block=1),
+        recording([STRANGER, 0] * 5, in_view=[STRANGER, 0], first_block=11, seed=1),
+    )
+    assert set(follow(model, chain(*visits)).people["stranger"]) == {"", "stranger-1"}
+
+
+def test_two_faces_in_view_together_are_two_people(model):
+    [block] = recording([0], in_view=[0])
+    [face] = block.faces
+    twin = replace(face, track=7, boxes=np.add(face.boxes, (200, 0, 0, 0)))
+    assert sorted(seen(follow(model, [replace(block, faces=[face, twin])]))) == ["p0", "stranger-1"]
+
+
+def test_somebody_enrolled_from_photos_gains_a_voice_that_lasts(run, tmp_path):
+    def off_screen():
+        return recording([NO_VOICE, 0] * 5, in_view=[0], seed=1)
+
+    def on_screen():
+        return recording([NO_VOICE, 0] * 5, in_view=[NO_VOICE, 0])
+
+    folder = shutil.copytree(run.folder, tmp_path / "run")
+    assert heard(follow(avreid.load(folder), off_screen()))[0] == "stranger-1"
+    frozen = follow(avreid.load(folder, method="base"), on_screen(), off_screen())
+    assert heard(frozen, 1)[0] == "stranger-1"
+    model = avreid.load(folder)
+    assert heard(follow(model, on_screen(), off_screen()), 1) == ["p4", "p0"] * 5
+    model.save()
+    assert heard(follow(avreid.load(folder), off_screen())) == ["p4", "p0"] * 5
+
+
+def test_somebody_enrolled_by_voice_gains_a_face(model):
+    silent = recording([0] * 5, in_view=[NO_FACE, 0], seed=1)
+    tables = follow(model, recording([NO_FACE, 0] * 5, in_view=[NO_FACE, 0]), silent)
+    assert seen(tables, 0) == seen(tables, 1) == ["p5", "p0"]
+
+
+def test_what_is_held_does_not_grow_with_the_recording(model):
+    session, held = Session(model.store, model), []
+    for block in recording([0, 1, STRANGER, 2] * 100, in_view=[0, 1, STRANGER]):
+        session.add(block)
+        scene = session.scene
+        people = sum(len(own.history) + len(own.tracks) for own in scene.participants)
+        held.append(len(scene.pending) + len({*scene.tracks.values()}) + people)
+    assert max(held[20:]) <= max(held[:20])
+
+
+@settings(max_examples=15)
+@given(
+    speakers=st.lists(st.sampled_from([0, 1, STRANGER]), min_size=1, max_size=25),
+    in_view=st.lists(st.sampled_from([0, 1, 2, STRANGER]), unique=True),
+    enrolled=st.booleans(),
+)
+def test_the_tables_agree_with_each_other(run, speakers, in_view, enrolled):
+    tables = follow(avreid.load(run), recording(speakers, in_view), enrolled=enrolled)
+    timeline, seconds = tables.timeline, tables.timeline["end"] - tables.timeline["start"]
+    assert len(heard(tables)) == len(speakers) and len(seen(tables)) == len(in_view)
+    assert tables.people["seconds_heard"].sum() == pytest.approx(2 * len(speakers))
+    for column, total in (("speaking", "seconds_heard"), ("visible", "seconds_seen")):
+        assert (seconds * timeline[column]).sum() == pytest.approx(tables.people[total].sum())
+    assert timeline["confidence"].between(0, 1).all()
+    assert not (timeline["person"].astype(bool) & timeline["stranger"].astype(bool)).any()
+
+
+def test_evidence_survives_the_cache():
+    [block] = recording([0, 1], in_view=[0], pictures=[1])
+    again = Evidence.from_arrays(block.to_arrays())
+    assert [vars(s) | {"rows": 0} for s in again.speech] == [
+        vars(s) | {"rows": 0} for s in block.speech
+    ]
+    np.testing.assert_equal([vars(f) for f in again.faces], [vars(f) for f in block.faces])

@@ -15,7 +15,7 @@ from avreid.models.enrolment import Enrolment
 
 # The false-alarm rate of a warning. It is far lower where only one other face or voice is
 # enrolled, because no cohort then shows how alike people in this setting are.
-_FALSE_ALARM, _FALSE_ALARM_OF_TWO = 0.03, 1e-6
+_FALSE_ALARM, _FALSE_ALARM_OF_TWO = 0.01, 1e-6
 # Only the people who are likest somebody else are scored in full, as each costs a pass over all.
 _MOST_SCORED = 20
 _AT_ONCE = 256

@@ -51,7 +51,7 @@ def score(output: StrPath, truth: StrPath) -> Score:
     rows = []
     for (kind, key), own in sorted(true.items()):
         people = lanes(by_path.get(paths[key], timeline[:0]))
-        answer = [Stretch(*span, lane.label) for lane in people for span in getattr(lane, kind)]
+        answer = [Stretch(a, b, lane.label) for lane in people for a, b in getattr(lane, kind)]
         errors = count_errors(own, answer, set(sources["enrolled"]))
         rows += [(kind, key, person, *parts) for person, parts in errors.items()]
     return Score(pd.DataFrame(rows, columns=["kind", "file", "person", *Errors._fields]))

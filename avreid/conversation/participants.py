@@ -63,7 +63,7 @@ class Track:
         self.last_detected = tracklet.times[tracklet.detected].max(initial=self.last_detected)
         if len(tracklet.rows):
             rows = direction(tracklet.rows)
-            self.face = pooled([self.face, (tracklet.quality + 0.01) @ rows])
+            self.face = pooled([self.face, (tracklet.quality + 0.01).astype("f") @ rows])
             self.quality += float(tracklet.quality.sum())
             self.rows.extend(tracklet.rows[tracklet.quality >= tracklet.quality.max() / 2])
 

@@ -168,16 +168,20 @@ class _Presence:
 
     def faces(self, labels: dict[Identity, tuple[str, str]]) -> Iterator[pd.DataFrame]:
         """At most one table."""
-        parts = []
+        parts: list[tuple[Any, tuple[str, str]]] = []
         for (track, times, boxes), identity in self._sighted:
             speaking = _within(self._heard[identity], times)
-            columns = [times.round(3), np.full(len(times), self._tracks[track]), speaking]
+            columns: list[Any] = [
+                times.round(3),
+                np.full(len(times), self._tracks[track]),
+                speaking,
+            ]
             parts.append((np.column_stack([*columns, boxes.round()]), labels[identity]))
         if parts:
             names = ["time", "track", "speaking", "x", "y", "width", "height"]
             table = pd.DataFrame(np.concatenate([values for values, _ in parts]), columns=names)
             counts = [len(values) for values, _ in parts]
-            table[_WHO] = np.repeat(np.array([who for _, who in parts], object), counts, axis=0)
+            table[_WHO] = np.array([who for _, who in parts], "O").repeat(counts, axis=0)
             yield table.astype(dict.fromkeys(names[1:], int)).sort_values(["time", "track"])
 
 

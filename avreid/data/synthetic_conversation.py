@@ -21,7 +21,8 @@ Script = Sequence[tuple[float, float, int]]
 
 def take_turns(people: int, seconds: float, rng: np.random.Generator) -> Script:
     """Turns of 1.5 to 3 seconds. Everyone speaks once before anyone speaks again."""
-    script, start = [], 0.5
+    script: list[tuple[float, float, int]] = []
+    start = 0.5
     while True:
         for speaker in rng.permutation(people).tolist():
             if (end := round(start + rng.uniform(1.5, 3), 2)) > seconds:
@@ -40,7 +41,7 @@ def write_conversation(
 ) -> None:
     """An MP4 file in which all follow `script`, and the first `in_view` sit side by side."""
     voices = conversation_voices(figures, script, seconds, seed)
-    hiss = np.random.default_rng(seed).normal(0, 0.002, voices.shape[1]).astype(np.float32)
+    hiss = 0.002 * np.random.default_rng(seed).standard_normal(len(voices[0]), np.float32)
     images = conversation_pictures(figures[:in_view], voices)
     write_recording(path, images, FPS, voices.sum(0) + hiss, TITLE)
 

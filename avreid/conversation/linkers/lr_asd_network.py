@@ -1,6 +1,7 @@
 """The layers of LR-ASD (Liao et al., IJCV 2025), under the names that its weights file uses."""
 
 from pathlib import Path
+from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -17,7 +18,8 @@ class _Block(nn.ModuleDict):
 
     def __init__(self, inputs: int, outputs: int, *, visual: bool) -> None:
         super().__init__()
-        convolution, norm = (nn.Conv3d, nn.BatchNorm3d) if visual else (nn.Conv2d, nn.BatchNorm2d)
+        convolution: Any = nn.Conv3d if visual else nn.Conv2d
+        norm = nn.BatchNorm3d if visual else nn.BatchNorm2d
         widths = iter([inputs, outputs // 2, outputs, outputs, outputs])
         before = next(widths)
         for axis in ("s" if visual else "m", "t"):
@@ -26,12 +28,7 @@ class _Block(nn.ModuleDict):
                 stride = (1, 2, 2) if visual and before == 1 else 1
                 after, padding = next(widths), [size // 2 for size in kernel]
                 self[f"{axis}_{number}"] = convolution(
-                    before,
-                    after,
-                    kernel,
-                    stride,
-                    padding,
-                    bias=False,  # type: ignore[arg-type]
+                    before, after, kernel, stride, padding, bias=False
                 )
                 self[f"{axis}_norm_{number}"] = norm(after, _EPSILON)
                 before = after

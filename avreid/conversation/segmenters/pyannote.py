@@ -48,7 +48,7 @@ class PyannoteSegmenter:
         # The summed activity counts the speakers better than a threshold on each does.
         ranks = (-activity).argsort(1).argsort(1)
         active = ranks < activity.sum(1, keepdims=True).round()
-        turns = []
+        turns: list[Turn] = []
         for channel in range(_SPEAKERS):
             edges = np.flatnonzero(np.diff(active[:, channel], prepend=False, append=False))
             times = frame_times(edges).clip(max=len(waveform) / SAMPLE_RATE).reshape(-1, 2)

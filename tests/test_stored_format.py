@@ -63,11 +63,11 @@ def test_it_answers_as_it_did_when_it_was_saved(run, state):
 
 @with_runs(*NAMES)
 def test_memory_keeps_all_that_it_remembered(run):
-    old = read_state(next(run.glob("adapted-memory-*")))[0].tensors
+    old = read_state(next(run.glob("adapted-memory-*"))).tensors
     model = avreid.load(run, overrides=WORDS)
     assert model.steps == EXPECTED[run.name]["memory"]["adapted"]["steps"]
     before = posteriors(avreid.load(run, overrides=WORDS))
-    new = read_state(model.save())[0].tensors
+    new = read_state(model.save()).tensors
     for modality in ("audio", "video"):
         for now, then in (("points", "point"), ("learns", "kept")):
             kept = new[f"method.bank.{modality}.{now}"]

@@ -47,8 +47,13 @@ def afterwards(work: Path, data: Path, settings: dict[str, Any], first: str = "4
     names = {label: name for label, name in names.items() if (data / "enrol" / name).exists()}
     print(f"{named.name}: {names}\n")
     runs = {"`enrol --from`": avreid.enrol(work / "from", from_output=found.folder, names=names)}
+    seen = {names.get(label) for label in found.faces["stranger"]}
     for person in sorted(set(names.values())):
-        runs["Clips"] = avreid.enrol(work / "clips", person, data / "enrol" / person, **settings)
+        clips, only = data / "enrol" / person, None if person in seen else "audio"
+        runs["Clips"] = avreid.enrol(work / "clips", person, clips, **settings)
+        runs["Clips, with the wearer by voice only"] = avreid.enrol(
+            work / "alike", person, clips, only=only, **settings
+        )
     print("| Enrolled by | Who speaks | Who is seen |\n|---|--:|--:|")
     for title, run in runs.items():
         output = avreid.identify(run, later, work / f"{run.folder.name}-out").folder

@@ -11,8 +11,8 @@ from pathlib import Path
 import pytest
 
 from avreid.cli import main
-from avreid.config import Settings
-from tests.helpers import voice, write_media
+from avreid.config import Settings, loading
+from tests.helpers import CALIBRATED, SMALL, voice, write_media
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -32,12 +32,21 @@ def examples(page):
 @pytest.mark.parametrize(
     "page", [page for page in PAGES if examples(page)], ids=lambda page: page.name
 )
-def test_examples_run(page, media_data, tmp_path, monkeypatch):
+def test_examples_run(page, media_data, talk, tmp_path, monkeypatch):
     for number, person in enumerate(("alice", "bob", "carol"), 1):
         (tmp_path / "clips" / person).mkdir(parents=True)
         shutil.copy(media_data / f"studio/synthetic-{number}.mp4", tmp_path / "clips" / person)
     shutil.copy(media_data / "street/synthetic-1.mp4", tmp_path / "day.mp4")
     write_media(tmp_path / "my-voice.m4a", sound=voice(7, 10))
+    for day in ("monday", "tuesday"):
+        shutil.copy(talk, tmp_path / f"{day}.mp4")
+    for _, truth in blocks(page, "csv"):
+        (tmp_path / "truth.csv").write_text(truth)
+    # In place of `deep`, features that need no download and tell synthetic people apart.
+    presets = shutil.copytree(loading.PRESETS, tmp_path / "presets")
+    lines = (word.replace("=", ": ") for word in (*CALIBRATED, *SMALL[:2]))
+    (presets / "deep.yaml").write_text("\n".join(lines))
+    monkeypatch.setattr(loading, "PRESETS", presets)
     monkeypatch.chdir(tmp_path)
     names = {"__name__": "__main__"}
     for language, code in examples(page):

@@ -20,17 +20,24 @@ _METHOD_WEIGHT, _METHOD_FLOOR = 1.0, 0.02
 _LINK_GAIN, _IN_VIEW = 2.4, 0.8
 _SURE_LINK = 1.0
 # What a turn's own open-set score, and its lips, are worth against its being a stranger's.
-_ODDS_PER_DEVIATION = 2.0
+# A second or two of speech scores lower than a whole segment, so the odds are even below 0.
+_ODDS_PER_DEVIATION, _EVEN_SCORE = 2.0, -0.5
 # Stands for a linker's minus infinity, which would breed NaNs.
 _NEVER, _RULED_OUT = -100.0, 1e-6
 
 
 def attribute(
-    pending: Sequence[Speech], participants: Sequence[Participant], gallery: Gallery
+    pending: Sequence[Speech], participants: Sequence[Participant], gallery: Gallery, *, guess: bool
 ) -> list[Participant]:
-    """Set the speaker of each `pending` subsegment. Returns the speakers who are new."""
+    """Set the speaker of each `pending` subsegment. Returns the speakers who are new.
+
+    With `guess`, the voices of people who are only suspected to be there are tried too.
+    """
     speech = [*pending, *(s for participant in participants for s in participant.history)]
-    speakers = [*participants, *_absentees(pending, participants, gallery)]
+    speakers = [*participants, *(_absentees(pending, participants, gallery) if guess else [])]
+    for participant in participants:
+        if not (guess or participant.accepted or participant.tracks):
+            participant.candidate = None
     shape = len(speech), len(speakers)
     links = np.array([[s.link_to(p) for p in speakers] for s in speech]).reshape(shape).clip(_NEVER)
     start = np.array([[s.speaker is p for p in speakers] for s in speech], float).reshape(shape)
@@ -68,7 +75,7 @@ def reported(speech: Speech, speaker: Participant, gallery: Gallery) -> Spoken:
     strangers = {p.current(): share for p, share in speech.posterior.items() if not _is_named(p)}
     if gallery.recogniser and identity and identity.name and strangers:
         [voice] = gallery.scores("audio", [speech.voice])[:, gallery.identities.index(identity)]
-        support = np.nan_to_num(voice, neginf=0) + max(speech.link_to(speaker), 0)
+        support = np.nan_to_num(voice, neginf=0) - _EVEN_SCORE + max(speech.link_to(speaker), 0)
         doubt = sum(strangers.values()) * np.exp(-_ODDS_PER_DEVIATION * support)
         # A stranger whom the lips rule out stays ruled out.
         if (

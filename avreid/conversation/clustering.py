@@ -22,7 +22,7 @@ _HALF_TRUSTED_SECONDS = 2.5
 # People shout, laugh and whisper, so an unusual voice counts at most this much against a speaker.
 _MOST_AGAINST = 4.0
 # In log odds: what a speaker who is not in view must explain.
-_COST_OF_A_SPEAKER = 3.0
+_COST_OF_A_SPEAKER = 4.0
 # Everyone counts as having this many subsegments more, in the prior on who speaks.
 _PRIOR_COUNT = 4.0
 _ITERATIONS, _SEEDS, _MOST_MOVES = 10, 6, 12

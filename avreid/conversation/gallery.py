@@ -6,6 +6,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 import torch
+from scipy.special import ndtri
 
 from avreid.adaptation.open_set.normalisation import ScoreNormaliser, threshold
 from avreid.adaptation.open_set.scorer import Scorer
@@ -137,6 +138,13 @@ class Gallery:
         if self.recogniser:
             levels[: self.enrolled] = self.recogniser.scorer.threshold
         return levels
+
+    def search_cost(self) -> Floats:
+        """(identities,): how much of each threshold is due to there being others to choose from."""
+        rates = np.full(len(self.identities), _CONFUSED_STRANGERS)
+        if self.recogniser:
+            rates[: self.enrolled] = self.recogniser.run.settings.identify.false_alarm
+        return np.asarray(self.thresholds() + ndtri(rates))
 
     @staticmethod
     def combine(voice: Floats, face: Floats) -> Floats:

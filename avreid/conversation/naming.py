@@ -20,8 +20,10 @@ _CANDIDATE = 0.0
 # this for each turn.
 _STILL_LIPS = -0.5
 # The lips' log odds in all that it takes to join a face to a voice that was heard apart from it,
-# and to name a face by a voice if nothing is known of that person's face.
+# and to name a face by a voice if that person's face is not known or cannot be made out.
 _THEIR_VOICE, _SURELY_THEIR_VOICE = 1.0, 4.0
+# In poor light a face says little either way. One that scores below this is somebody else.
+_NOT_UNLIKE = -2.0
 # The method is shown this many rows of each modality.
 _ROWS = 8
 # The score of a name that the user gave: above any that evidence gives.
@@ -102,9 +104,13 @@ def _scores(
         [
             faces,
             np.where(looks_so, gallery.combine(voices, faces), -np.inf),
-            np.where(~in_view | (looks_so & (lips > _STILL_LIPS * turns)), voices, -np.inf),
+            np.where(~in_view, voices, -np.inf),
+            # The face has picked one person, so the voice has only that one to confirm.
             np.where(
-                np.isneginf(faces) & (lips > _SURELY_THEIR_VOICE),
+                looks_so & (lips > _STILL_LIPS * turns), voices + gallery.search_cost(), -np.inf
+            ),
+            np.where(
+                (np.isneginf(faces) | (faces > _NOT_UNLIKE)) & (lips > _SURELY_THEIR_VOICE),
                 gallery.scores("audio", on_lips),
                 -np.inf,
             ),

@@ -81,11 +81,13 @@ class Scene:
         self._name()
         if any(speech.speaker is None for speech in self.pending) or (final and self.pending):
             for _ in range(_ROUNDS):
-                self._attribute()
+                self._attribute(guess=True)
+            # A guess that was not borne out must not keep the turns that it drew.
+            self._attribute(guess=False)
         horizon = np.inf if final else self.draft.end - self._look_ahead
         # A first guess may be wrong, and what is learned cannot be taken back.
         if self._teach(horizon if self._live else np.inf):
-            self._attribute()
+            self._attribute(guess=False)
         self._settle(horizon)
         self._retire(np.inf if final else min(horizon, self.draft.end - _AWAY_SECONDS))
 
@@ -132,8 +134,8 @@ class Scene:
             speech = self._speech_by_speaker()
             merged = name_participants(self.participants, speech, self._gallery)
 
-    def _attribute(self) -> None:
-        self.participants += attribute(self.pending, self.participants, self._gallery)
+    def _attribute(self, *, guess: bool) -> None:
+        self.participants += attribute(self.pending, self.participants, self._gallery, guess=guess)
         self._name()
 
     def _teach(self, horizon: float) -> bool:

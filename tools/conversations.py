@@ -4,14 +4,16 @@ python -m tools.conversations CONVERSATIONS MODELS WORK [TABLE]...
 
 CONVERSATIONS holds scenes/, enrol/, photos/, meetings/, television/ and their truth. WORK keeps
 runs and the baseline's features between calls. The tables are errors, ablation, strangers,
-television and speed.
+television, speed and length.
 """
 
+import multiprocessing
 import pickle
 import sys
 import time
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
 from functools import partial
 from itertools import product
@@ -31,6 +33,8 @@ from avreid.reports.exports import lanes
 from avreid.reports.table import Table
 from avreid.runs.run import Run, open_run
 from tools import pyannote_recipe as recipe
+from tools.footage import repeat
+from tools.scaling import measure
 
 CONFIG, LR_ASD = "configs/local-onnx.yaml", "configs/lr-asd.yaml"
 HALVES = "p01,p03,p06,p08", "p02,p04,p07,p09"
@@ -265,9 +269,22 @@ def speed(bench: Bench) -> Iterator[list[str]]:
         yield [title, *(f"{seconds / len(files):.1f}" for seconds in spent)]
 
 
+def length(bench: Bench) -> Iterator[list[str]]:
+    yield ["One scene, repeated", "seconds", "peak memory (MB)", "people found"]
+    run, context = bench.run("enrol"), multiprocessing.get_context("forkserver")
+    for minutes in (6, 60):
+        with TemporaryDirectory() as fresh, ProcessPoolExecutor(1, context) as pool:
+            clip = repeat(bench.scenes[0], Path(fresh, "long.mp4"), minutes)
+            words = [f"cache.dir={fresh}/cache"]
+            work = partial(avreid.identify, run.folder, clip, f"{fresh}/out", overrides=words)
+            seconds, megabytes = pool.submit(measure, work).result()
+            people = len(Path(fresh, "out/people.csv").read_text().splitlines()) - 1
+        yield [f"{minutes} minutes", f"{seconds:.0f}", f"{megabytes:.0f}", str(people)]
+
+
 def main(data: str, models: str, work: str, *names: str) -> None:
     bench = Bench(Path(data), Path(models), Path(work))
-    for make in (errors, ablation, strangers, television, speed):
+    for make in (errors, ablation, strangers, television, speed, length):
         if make.__name__ in names or not names:
             columns, *rows = make(bench)
             print(Table(make.__name__, make.__name__, "", columns, rows).markdown(), flush=True)

@@ -1,6 +1,6 @@
 """Time and peak memory at ten times the size: python -m tools.scaling [PART]...
 
-PART is length, files, stream or people; the default is all. The data is synthetic. Each figure
+PART is files, stream or people; the default is all. The data is synthetic. Each figure
 comes from a new process, and leaves out the time that its imports take.
 """
 
@@ -20,28 +20,12 @@ import numpy as np
 import avreid
 from avreid.data.synthetic import write_synthetic_data
 from avreid.runtime.outputs import csv_rows
-from tools.footage import repeat
 
 Work = Callable[[], object]
 # A label, the work at the usual size, and at ten times that.
 Case = tuple[str, Work, Work]
 
 PRECOMPUTED = ["audio.features=precomputed", "video.features=precomputed"]
-
-
-def length(folder: Path) -> Iterator[Case]:
-    write_synthetic_data(folder, people=3, seconds=30)
-    run = avreid.fit(
-        folder,
-        folder / "run",
-        enrol="studio",
-        overrides=[f"cache.dir={folder}/cache", "identify.false_alarm=1"],
-    ).folder
-    clips = (repeat(folder / "studio/synthetic-1.mp4", folder / f"{n}.mp4", n) for n in (12, 120))
-    yield (
-        "identify, 6 and 60 minutes",
-        *(partial(avreid.identify, run, clip, clip.with_suffix("")) for clip in clips),
-    )
 
 
 def files(folder: Path) -> Iterator[Case]:
@@ -125,7 +109,7 @@ def _feature_data(folder: Path, count: int) -> Path:
     return manifest
 
 
-def _measure(work: Work) -> tuple[float, float]:
+def measure(work: Work) -> tuple[float, float]:
     """Seconds, and peak resident megabytes on Linux."""
     start = time.perf_counter()
     work()
@@ -135,7 +119,7 @@ def _measure(work: Work) -> tuple[float, float]:
 def main(*parts: str) -> None:
     # A fork server starts small, where a plain child would inherit this process's peak memory.
     context = multiprocessing.get_context("forkserver")
-    for part in (length, files, stream, people):
+    for part in (files, stream, people):
         if parts and part.__name__ not in parts:
             continue
         with (
@@ -143,7 +127,7 @@ def main(*parts: str) -> None:
             ProcessPoolExecutor(1, context, max_tasks_per_child=1) as pool,
         ):
             for label, *works in part(Path(folder)):
-                (short, small), (long, large) = pool.map(_measure, works)
+                (short, small), (long, large) = pool.map(measure, works)
                 print(
                     f"{label}: {short:.1f} and {long:.1f} s ({long / short:.1f}x); {small:.0f} and"
                     f" {large:.0f} MB",

@@ -17,7 +17,7 @@ _ABSENTEES = 3
 _METHOD_WEIGHT, _METHOD_FLOOR = 1.0, 0.02
 # The weight of the linker's ratios beside the voices', and the log odds that being in view adds:
 # cameras tend to point at whoever speaks.
-_LINK_GAIN, _IN_VIEW = 2.4, 0.8
+_LINK_GAIN, _IN_VIEW = 2.4, 0.5
 _SURE_LINK = 1.0
 # What a turn's own open-set score, and its lips, are worth against its being a stranger's.
 # A second or two of speech scores lower than a whole segment, so the odds are even below 0.

@@ -30,7 +30,7 @@ _MOST = 2.0
 class LrAsdLinker:
     """Mouth movement, plus LR-ASD (Liao et al. 2025). You bring its weights file."""
 
-    version = 1
+    version = 2
     fps = float(_FPS)
 
     def __init__(self, resources: Resources, file: str = "finetuning_TalkSet.model") -> None:

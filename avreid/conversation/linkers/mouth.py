@@ -20,24 +20,26 @@ _SIDE, _FACE, _MOUTH_DROP = 56, 60, 8
 _POINTS = np.array([[28 + x, 36 + y] for y in (-7, 5, -20) for x in (-4, 0, 4)], np.float32)
 _LIPS, _NOSE = np.s_[32:45, 19:38], np.s_[11:26, 15:42]
 _STEP = 0.08
-# Movement from frame to frame that is typical of the weakest speech: of the lips, in pixels of
+# Movement is measured over about the time that a mouth takes to open. Noise does not add up so.
+_SYLLABLE = 0.16
+# The movement that is typical of the weakest speech: of the lips, in pixels of
 # the crop, and of the mouth's brightness as it opens, as a share of the face's.
-_WEAKEST_SPEECH = np.array([0.27, 0.0115])
+_WEAKEST_SPEECH = np.array([0.35, 0.015])
 # Noise makes a still face seem to move by this share of that.
-_NOISE = 0.15
+_NOISE = 0.115
 # Log odds for each e-fold of movement, and for a perfect correlation with the sound's level.
-_PER_MOVEMENT, _PER_CORRELATION = 4.0, 2.0
+_PER_MOVEMENT, _PER_CORRELATION = 3.8, 1.3
 # People also smile, chew and mouth words, so movement proves less than stillness does.
 _MOST_FOR, _MOST_AGAINST = 2.0, 4.0
 # A mouth that moves less than this share of the weakest speech is not speaking.
-_STILL = 0.3
+_STILL = 0.27
 _FEWEST_FRAMES = 3
 
 
 class MouthLinker:
     """Scores each face by its mouth's movement during the turn. It needs no model file."""
 
-    version = 1
+    version = 2
     fps = 1 / _STEP
 
     def crop(self, image: Image, face: Detection) -> Image:
@@ -59,13 +61,14 @@ class MouthLinker:
 
 
 def _ratio(clip: FaceClip, level: Floats, seconds: float) -> float:
-    steps = np.diff(clip.times)
     changes = np.array([_change(*pair) for pair in pairwise(clip.crops)])
-    # A mouth opens and closes several times a second, so sparser frames show no larger changes.
-    changes *= np.maximum(1, _STEP / steps.clip(min=_STEP / 4))[:, None]
+    shapes = np.vstack([[0, 0], changes.cumsum(0)])
+    watched = float(clip.times[-1] - clip.times[0])
+    starts = clip.times[: max(1, clip.times.searchsorted(clip.times[-1] - _SYLLABLE + 0.01))]
+    later = np.stack([np.interp(starts + _SYLLABLE, clip.times, own) for own in shapes.T], 1)
     # A mean of logarithms, so that one jerk of the head counts for little.
-    movement = float(np.log(np.abs(changes) / _WEAKEST_SPEECH + _NOISE).mean())
-    watched = float(steps.sum())
+    moved = np.abs(later - shapes[: len(starts)]) / _WEAKEST_SPEECH
+    movement = float(np.log(moved + _NOISE).mean())
     if movement < np.log(_STILL) and watched > 0.7 * max(seconds, 0.7):
         return -np.inf
     rises = np.diff(np.interp(100 * clip.times, np.arange(len(level)), level))

@@ -57,6 +57,11 @@ def listing(items: Iterable[object], most: int = 12) -> str:
     return ", ".join(texts[:most]) + rest
 
 
+def counted(count: int, one: str, many: str = "") -> str:
+    """A number with its noun, as in "1 file" and "2 files"."""
+    return f"{count:,} {one if count == 1 else many or one + 's'}"
+
+
 def choices(given: str, known: Iterable[str]) -> str:
     """A sentence that helps with a mistyped name."""
     names = sorted(known)

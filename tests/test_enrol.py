@@ -251,6 +251,18 @@ def test_one_modality_alone(interview, tmp_path):
         avreid.enrol(run, "ben", interview[0], only="video")
 
 
+def test_sound_without_speech_is_nobodys_voice(tmp_path):
+    time = np.arange(6 * 16000) / 16000
+    beeps = (0.3 * np.sin(2 * np.pi * 880 * time) * np.exp(-8 * (time % 0.5))).astype("f")
+    sound = write_media(tmp_path / "beeps.m4a", sound=beeps)
+    with pytest.raises(DataError, match="No usable enrolment for ann"):
+        avreid.enrol(tmp_path / "run", "ann", sound, **PAPER)
+    clip = write_media(tmp_path / "clip.mp4", pictures(1, 6), sound=beeps, fps=5)
+    run = avreid.enrol(tmp_path / "run", "ann", clip, **PAPER)
+    assert run.enrolment.people_with("video") == {"ann"} and not run.enrolment.people_with("audio")
+    assert avreid.enrol(run, "ann", sound, only="audio").enrolment.people_with("audio") == {"ann"}
+
+
 @pytest.mark.parametrize(("speaker", "still"), [(0, False), (1, False), (1, True)])
 def test_one_face_and_one_voice(tmp_path, speaker, still):
     path, script = tmp_path / "clip.mp4", [(a, b, speaker) for a, b, _ in SCRIPT[:2]]

@@ -78,7 +78,7 @@ def test_a_model_that_cannot_be_had_is_explained(monkeypatch):
     monkeypatch.setattr("huggingface_hub.hf_hub_download", offline)
     monkeypatch.setattr("huggingface_hub.try_to_load_from_cache", lambda *_, **__: None)
     with pytest.raises(
-        ModelError, match=r"LM\.onnx.*no route to [0-9a-f]{40}.*models\.dir=.*paper preset"
+        ModelError, match=r"no route to ([0-9a-f]{40}).*\n.*/\1/.*LM\.onnx\n.*models\.dir="
     ):
         AudioPipeline(load_settings("deep"))
 

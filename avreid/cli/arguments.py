@@ -79,7 +79,7 @@ def parse(
         (overrides if _SETTING.match(word) and not is_person else positional).append(word)
     if len(positional) < sum(not name.startswith("[") for name in names):
         raise SettingsError(
-            f"{names[len(positional)].rstrip('.')} is missing. This command takes {usage}."
+            f"{names[len(positional)].rstrip('.')} is missing. This command takes `{usage}`."
         )
     if len(positional) > len(names) and not usage.endswith("..."):
         raise SettingsError(

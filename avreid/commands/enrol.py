@@ -14,7 +14,7 @@ from avreid.data.discovery import find_recordings, media_files, refuse_file_as_n
 from avreid.data.names import names_by_label, read_names
 from avreid.data.recording import NO_CONDITION, Recording, clean_name, refuse_reserved_names
 from avreid.data.segments import not_yet_enrolled, restricted
-from avreid.errors import DataError, RunError, SettingsError, listing
+from avreid.errors import DataError, RunError, SettingsError, counted, listing
 from avreid.features.cache import Cache
 from avreid.features.probing import probe_segments
 from avreid.features.store import FeatureStore
@@ -192,8 +192,8 @@ def add_enrolment(run: Run, store: FeatureStore, added: Enrolment, digests: _Dig
         log.info("All of that is enrolled already.")
         return run
     log.info(
-        "Enrolling %s from %d new segments: %d with speech, %d with someone in view.",
-        *(listing(added.people), len(added.segments)),
+        "Enrolling %s from %s: %d with speech, %d with someone in view.",
+        *(listing(added.people), counted(len(added.segments), "new segment")),
         *(int((added.counts(modality) > 0).sum()) for modality in MODALITIES),
     )
     joined = {name: sorted({*run.digests.get(name, ()), *own}) for name, own in digests.items()}

@@ -15,7 +15,7 @@ from avreid.data.segments import (
     refuse_leaks,
 )
 from avreid.data.splits import release_held_back
-from avreid.errors import listing
+from avreid.errors import counted, listing
 from avreid.features.probing import probe_segments
 from avreid.features.store import FeatureStore
 from avreid.modality import MODALITIES
@@ -83,7 +83,7 @@ def _describe(
     segments: Sequence[Segment], enrolment: Enrolment, condition: str, settings: Settings
 ) -> None:
     people = sorted({segment.person for segment in segments}, key=natural_order)
-    log.info("Found %d people: %s.", len(people), listing(people, 20))
+    log.info("Found %s: %s.", counted(len(people), "person", "people"), listing(people, 20))
     tested = release_held_back(segments, enrolment.segments, settings.segments.enrol)
     counts = Counter((segment.condition, segment.split) for segment in tested)
     for name in conditions_of(segments):

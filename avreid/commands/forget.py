@@ -10,7 +10,7 @@ from avreid.config import (
     worth_remembering,
 )
 from avreid.data.recording import clean_name
-from avreid.errors import DataError, choices
+from avreid.errors import DataError, choices, counted
 from avreid.runs.classifiers import erase_cached
 from avreid.runs.people import commit_enrolment
 from avreid.runs.record import file_mode, locked
@@ -47,8 +47,7 @@ def forget(run: StrPath, person: str, *, config: Config = None, overrides: Overr
         # Once more, for any that another process has just trained.
         erase_cached(old.caches)
     log.info(
-        "Erased the cached features of %d files. Recordings and earlier results are yours to"
-        " delete.",
-        erased,
+        "Erased the cached features of %s. Recordings and earlier results are yours to delete.",
+        counted(erased, "file"),
     )
     return new

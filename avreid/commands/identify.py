@@ -11,7 +11,7 @@ from avreid.conversation.session import Session
 from avreid.conversation.stages import Stages
 from avreid.conversation.tables import Tables
 from avreid.data.discovery import media_files
-from avreid.errors import MediaError, listing
+from avreid.errors import MediaError, counted, listing
 from avreid.features.probing import Faults, raise_faults
 from avreid.features.store import FeatureStore
 from avreid.reports.timeline_files import Identified, write_timelines
@@ -45,7 +45,7 @@ def identify(
     paths = media_files(media)
     recogniser = load(run, method=method, fresh=fresh, config=config, overrides=overrides)
     if recogniser.steps:
-        log.info("Resuming from the saved state, after %d steps.", recogniser.steps)
+        log.info("Starting from what was saved, after %s.", counted(recogniser.steps, "step"))
     recogniser.run.note_shown(paths)
     report = ReportOptions(folder, recogniser.run.folder, pictures, notices)
     return follow_people(

@@ -38,8 +38,15 @@ def enrol_subjects(
     by_recording = defaultdict[Recording, list[Segment]](list)
     for segment in segments:
         by_recording[segment.recording].append(segment)
-    crowded = dict(_crowded(by_recording, store))
-    plain = [s for s in segments if s.recording not in crowded]
+    companies = dict(_companies(by_recording, store))
+    crowded = {r: company for r, company in companies.items() if len(company.candidates) > 1}
+    # Music or street noise is nobody's voice.
+    speechless = {r for r, company in companies.items() if not (company.speech or r.audio)}
+    plain = [
+        restricted(s, "video") if s.recording in speechless else s
+        for s in segments
+        if s.recording not in crowded
+    ]
     # A sound file of the person's own holds no one else.
     plain += [restricted(s, "audio") for r in crowded if r.audio for s in by_recording[r]]
     enrolment = Enrolment(plain, store.load(plain))
@@ -57,10 +64,10 @@ def enrol_subjects(
     return enrolment
 
 
-def _crowded(
+def _companies(
     recordings: Mapping[Recording, Sequence[Segment]], store: FeatureStore
 ) -> Iterator[tuple[Recording, Company]]:
-    """The recordings whose segments hold more than one person."""
+    """Who is in each recording that can be checked."""
     sources = {
         recording: Source(recording.path, own[0].contents.video, own[-1].end, start=own[0].start)
         for recording, own in recordings.items()
@@ -73,8 +80,7 @@ def _crowded(
     for recording, source in sources.items():
         heard = recordings[recording][0].contents.audio and not recording.audio
         blocks = (b if heard else replace(b, speech=[]) for b in evidence.read(source))
-        if len((company := find_company(source, blocks, store)).candidates) > 1:
-            yield recording, company
+        yield recording, find_company(source, blocks, store)
 
 
 def _report_unclear(unclear: Mapping[Recording, Company], enrolled: set[str]) -> None:

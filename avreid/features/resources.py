@@ -63,16 +63,17 @@ class Resources:
         except Exception as error:
             # It words most failures alike, and keeps what really happened as their cause.
             cause = error.__cause__ or error
+            reason = f"{type(cause).__name__}: {cause}".splitlines()[0].rstrip(".")
             raise ModelError(
-                f"Could not get {model.name} from huggingface.co/{model.repository} "
-                f"({type(cause).__name__}: {cause}). {self._advice(model.name)}"
+                f"Could not download {model.name} ({reason}). Try again, or fetch it elsewhere:\n"
+                f"  https://huggingface.co/{model.repository}/resolve/{model.revision}/{model.name}"
+                f"\n{self._advice(model.name)} The paper preset (-c paper) needs no download, but"
+                " suits experiments only: it cannot tell strangers apart."
             ) from error
 
     def _advice(self, name: str) -> str:
         place = self.models_dir or "a folder and set models.dir=FOLDER"
-        return (
-            f"Put {name} in {place}, or use the paper preset (-c paper), which needs no download."
-        )
+        return f"Put {name} in {place}."
 
 
 def _digest(path: Path) -> str:

@@ -51,7 +51,7 @@ def train_and_keep(
     caches: RunCaches, revision: str, enrolment: Enrolment, settings: Settings
 ) -> Pair[Classifier]:
     check_device(settings.device)
-    log.info("Training the classifiers, as the enrolment has changed.")
+    log.info("Training the classifiers, once for this enrolment.")
     models = each(lambda modality: train_plainly(enrolment, modality, settings))
     # Copies of a run share its id, and must not push out each other's.
     path = _kept(caches, caches.current.root) / path_key(caches.folder) / models_name(revision)

@@ -42,7 +42,7 @@ def require_known_format(record: dict[str, Any], path: Path, kind: str) -> None:
 def stored_record(root: Path) -> dict[str, Any]:
     """As it is on disk, in whichever format."""
     if not (root / "run.json").is_file():
-        raise RunError(f"{root} is not a run: it has no run.json. `avreid fit` makes one.")
+        raise RunError(f"{root} is not a run: it has no run.json. `avreid enrol` makes one.")
     content = (root / "run.json").read_bytes()
     with reporting_damage(str(root / "run.json")):
         record: dict[str, Any] = json.loads(content)

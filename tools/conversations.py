@@ -26,6 +26,7 @@ import numpy as np
 import avreid
 from avreid.config import load_settings
 from avreid.conversation.extraction import EvidenceStore
+from avreid.conversation.gallery import Gallery
 from avreid.conversation.pooling import direction
 from avreid.evaluation.diarization_error import COLLAR, Stretch, count_errors
 from avreid.evaluation.truth import read_truth
@@ -180,11 +181,10 @@ def ablation(bench: Bench) -> Iterator[list[str]]:
     with patch.object(EvidenceStore, "read", without_lips):
         yield row("No lips")
     yield row("With LR-ASD", LR_ASD)
-    for method in ("base", "prototype", "kld"):
+    for method in ("kld", "base"):
         yield row(f"--method {method}", method=method)
-    with patch("avreid.conversation.attribution._METHOD_WEIGHT", 0):
-        yield row("Voices relearned, but the method's posterior unused", method="memory")
-        yield row("Frozen, and the method's posterior unused", method="base")
+    with patch.object(Gallery, "may_learn", return_value=True):
+        yield row("--method base, but with voices relearned in each recording", method="base")
 
 
 def strangers(bench: Bench) -> Iterator[list[str]]:

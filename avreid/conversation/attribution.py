@@ -19,6 +19,9 @@ _METHOD_WEIGHT, _METHOD_FLOOR = 1.0, 0.02
 # cameras tend to point at whoever speaks.
 _LINK_GAIN, _IN_VIEW = 2.4, 0.5
 _SURE_LINK = 1.0
+# What a turn usually gains from its speaker's other turns. A frozen voice is given it outright, or
+# any new speaker would outbid it.
+_FROZEN_ODDS = 4.0
 # What a turn's own open-set score, and its lips, are worth against its being a stranger's.
 # A second or two of speech scores lower than a whole segment, so the odds are even below 0.
 _ODDS_PER_DEVIATION, _EVEN_SCORE = 2.0, -0.5
@@ -50,13 +53,14 @@ def attribute(
     unsure = [column for column, own in enumerate(participants) if not own.accepted]
     known[:, unsure] = known[:, unsure].clip(min=0)
     outside = _LINK_GAIN * links + _IN_VIEW * (links != 0) + agreement(known, linked) * known
+    modelled = np.array([gallery.may_learn(s.candidate, "audio") for s in speakers], bool)
     posteriors = Clustering(
         scores.similarity,
         scores.seconds,
         scores.coupling,
-        outside,
+        outside + _FROZEN_ODDS * ~modelled * (known != 0),
         in_view=np.array([bool(speaker.tracks) for speaker in speakers], bool),
-        modelled=np.array([gallery.may_learn(s.candidate, "audio") for s in speakers], bool),
+        modelled=modelled,
         settled=np.arange(len(speech)) >= len(pending),
     ).solve(start)
     speakers += [Participant() for _ in range(posteriors.shape[1] - len(speakers))]

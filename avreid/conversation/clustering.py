@@ -21,8 +21,10 @@ Mask = NDArray[np.bool_]
 _HALF_TRUSTED_SECONDS = 2.5
 # People shout, laugh and whisper, so an unusual voice counts at most this much against a speaker.
 _MOST_AGAINST = 4.0
-# In log odds: what a speaker who is not in view must explain.
+# In log odds: what each speaker must explain, in a recording without faces.
 _COST_OF_A_SPEAKER = 4.0
+# Where there are faces, one unseen speaker is to be expected, and more are rare.
+_COST_OF_THE_WEARER, _COST_BESIDE_FACES = 2.0, 10.0
 # Everyone counts as having this many subsegments more, in the prior on who speaks.
 _PRIOR_COUNT = 4.0
 _ITERATIONS, _SEEDS, _MOST_MOVES = 10, 6, 12
@@ -91,7 +93,11 @@ class Clustering:
             posteriors = updated / updated.sum(2, keepdims=True)
         scores, prior, mutual = self._scores(posteriors)
         totals = (posteriors * (scores + prior - mutual / 2) + entr(posteriors)).sum((1, 2))
-        totals -= _COST_OF_A_SPEAKER * (present & ~_widened(self.in_view, present.shape[1])).sum(1)
+        unseen = (present & ~_widened(self.in_view, present.shape[1])).sum(1)
+        if self.in_view.any():
+            totals -= _COST_OF_THE_WEARER * (unseen > 0) + _COST_BESIDE_FACES * (unseen - 1).clip(0)
+        else:
+            totals -= _COST_OF_A_SPEAKER * unseen
         best = int(totals.argmax())
         return _Solution(posteriors[best], present[best]), float(totals[best])
 

@@ -175,6 +175,18 @@ def test_forget_reaches_what_diarize_cached(media_run, tmp_path):
     assert not any(folder.exists() for folder in held)
 
 
+def test_forget_reaches_a_face_in_somebody_elses_photo(tmp_path):
+    photo(tmp_path / "data/ann/alone.png", (0, 240, 26))
+    photo(tmp_path / "data/ben/alone.png", (1, 240, 26))
+    pair = photo(tmp_path / "data/ben/pair.png", (0, 80, 26), (1, 400, 26))
+    words = [*WORDS, f"cache.dir={tmp_path / 'cache'}"]
+    run = avreid.fit(tmp_path / "data", tmp_path / "run", config="paper", overrides=words)
+    held = tmp_path / "cache/media" / file_digest(pair)
+    assert held.exists()
+    assert places(avreid.forget(run, "ann"), "ben") == {2}
+    assert not held.exists()
+
+
 def test_a_run_is_made_from_one_photo_without_training(tmp_path):
     code = (
         "import sys; from avreid.cli import main\n"

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from avreid._internal.progress import log
 from avreid.config import Config, Overrides, Settings, load_settings
-from avreid.conversation.enrolling import extract_enrolment
+from avreid.conversation.enrolling import extract_enrolment, searched_files
 from avreid.data.discovery import find_recordings, natural_order
 from avreid.data.recording import clean_name, refuse_reserved_names
 from avreid.data.segments import (
@@ -21,7 +21,7 @@ from avreid.features.store import FeatureStore
 from avreid.modality import MODALITIES
 from avreid.models.enrolment import Enrolment
 from avreid.runs.duplicates import warn_of_duplicates
-from avreid.runs.fitting import gather_enrolment, train_run
+from avreid.runs.fitting import enrolment_segments, gather_enrolment, train_run
 from avreid.runs.rebuilding import overwritten_run, succeed, with_added
 from avreid.runs.run import Run
 from avreid.runtime.handles import Callbacks, Handles, Loggers, TrainerOptions
@@ -72,6 +72,9 @@ def fit(
         with open_loggers(settings, "fit", stage, handles.adding(curves)) as handles:
             run = train_run(folder, settings, enrolment, store, recordings, segments, handles)
         curves.write(stage / "training.csv")
+        # One person's footage may show another, whom `forget` must reach there too.
+        given = enrolment_segments(segments, condition)
+        store.cache.note_shown((old or run).id, searched_files(given, store))
         if old:
             return succeed(old, run)
         write_provenance(stage, settings, store.descriptions)

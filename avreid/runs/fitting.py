@@ -16,6 +16,10 @@ from avreid.runs.run import Run
 from avreid.runtime.handles import NO_HANDLES, Handles
 
 
+def enrolment_segments(segments: Sequence[Segment], condition: str) -> list[Segment]:
+    return [s for s in segments if s.condition == condition and s.split == "enrol"]
+
+
 def gather_enrolment(
     segments: Sequence[Segment],
     condition: str,
@@ -24,7 +28,7 @@ def gather_enrolment(
     extract: Callable[[list[Segment], FeatureStore, Faults], Enrolment] | None = None,
 ) -> Enrolment:
     """The condition's enrolment segments with their features, or what `extract` makes of them."""
-    chosen = [s for s in segments if s.condition == condition and s.split == "enrol"]
+    chosen = enrolment_segments(segments, condition)
     if extract:
         enrolment = extract(chosen, store, faults)
     else:

@@ -12,7 +12,8 @@ from hypothesis import strategies as st
 import avreid
 from avreid.conversation.evidence import Evidence
 from avreid.conversation.session import Session
-from tests.conversations import enrolled_run, follow, heard, recording, seen
+from avreid.modality import Pair
+from tests.conversations import embedding, enrolled_run, follow, heard, recording, seen
 
 STRANGER, OTHER_STRANGER, NO_VOICE, NO_FACE = 50, 51, 4, 5
 
@@ -105,6 +106,19 @@ def test_somebody_enrolled_by_voice_gains_a_face(model):
     silent = recording([0] * 5, in_view=[NO_FACE, 0], seed=1)
     tables = follow(model, recording([NO_FACE, 0] * 5, in_view=[NO_FACE, 0]), silent)
     assert seen(tables, 0) == seen(tables, 1) == ["p5", "p0"]
+
+
+def test_a_rebuilt_state_keeps_turns_too_poor_to_be_named_alone(run, tmp_path):
+    folder, rng = shutil.copytree(run.folder, tmp_path / "run"), np.random.default_rng(0)
+    probe, *turns = (Pair(*(embedding(0, m, rng, 5)[None] for m in (0, 1))) for _ in range(13))
+    model = avreid.load(folder)
+    enrolled = model.posterior(probe)
+    for turn in turns:
+        model.learn(turn, "p0")
+    model.save()
+    rebuilt = avreid.load(folder, overrides=["adapt.rate=0.002"])
+    assert model.posterior(probe) != pytest.approx(enrolled)
+    assert rebuilt.posterior(probe) == pytest.approx(model.posterior(probe))
 
 
 def test_what_is_held_does_not_grow_with_the_recording(model):

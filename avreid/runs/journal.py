@@ -25,6 +25,8 @@ class Entry:
     # Whom the segment was put down to first, then anyone whom either modality ranked top.
     people: tuple[str, ...]
     features: Pair[Rows]
+    # A conversation's turn, whose speaker passed the gate on more evidence than these features.
+    linked: bool = False
 
 
 class Journal:
@@ -52,7 +54,7 @@ class Journal:
         """Plain data and tensors, for a file."""
         entries = list(self)
         tensors = join({m: stack_rows([e.features.of(m) for e in entries]) for m in MODALITIES})
-        return [[entry.step, entry.people] for entry in entries], tensors
+        return [[entry.step, entry.people, entry.linked] for entry in entries], tensors
 
     @classmethod
     def unpack(cls, index: list[Any], tensors: State) -> Self:
@@ -63,6 +65,6 @@ class Journal:
             return [tensors[f"{number}.{modality}"].numpy() for number in range(len(index))]
 
         return cls(
-            Entry(step, tuple(people), Pair(audio, video))
-            for (step, people), audio, video in zip(index, *each(rows), strict=True)
+            Entry(step, tuple(people), Pair(audio, video), *linked)
+            for (step, people, *linked), audio, video in zip(index, *each(rows), strict=True)
         )

@@ -12,7 +12,7 @@ from avreid._internal.tensors import join, part
 from avreid.adaptation.adapter import Adapter, Step
 from avreid.adaptation.open_set.gate import Decision, GatedAdapter
 from avreid.adaptation.open_set.scorer import Scorer, check_open_set
-from avreid.adaptation.protocols import Observation
+from avreid.adaptation.protocols import NOBODY, Observation
 from avreid.adaptation.views import make_setup, make_views
 from avreid.errors import DataError, PluginError, RunError
 from avreid.features.pipelines import AudioPipeline, VideoPipeline
@@ -102,7 +102,7 @@ class Recogniser:
         """Learn from a voice and a face that are linked, and were put down to `person` on more
         evidence than they hold themselves."""
         step, decision = self._gated.step(self._observe(features), self.people.index(person))
-        return self._record(features, step, decision)
+        return self._record(features, step, decision, linked=True)
 
     def posterior(self, features: Pair[Rows]) -> NDArray[np.float32]:
         """What the method makes of rows (rows, dim) of a voice, a face or both: (people,)."""
@@ -111,14 +111,16 @@ class Recogniser:
     def voice_posterior(self, rows: Rows) -> NDArray[np.float32]:
         return self.posterior(Pair(rows, absent()))
 
-    def _record(self, features: Pair[Rows], step: Step, decision: Decision) -> Answer:
+    def _record(
+        self, features: Pair[Rows], step: Step, decision: Decision, *, linked: bool = False
+    ) -> Answer:
         answer = make_answer(self.people, step.prediction, decision, step.pseudo_labels)
         if any(decision.may_learn) and decision.candidate >= 0:
-            suspects = [
+            candidates = [
                 self.people[int(decision.candidate)],
                 *(next(iter(top)) for top in answer.top if top),
             ]
-            self.journal.add(Entry(self.steps, tuple(dict.fromkeys(suspects)), features))
+            self.journal.add(Entry(self.steps, tuple(dict.fromkeys(candidates)), features, linked))
         self.steps += 1
         return answer
 
@@ -191,7 +193,8 @@ class Recogniser:
     def _replay(self, journal: Journal) -> None:
         self._gated.reset(1)
         for entry in journal:
-            self._gated.step(self._observe(entry.features))
+            person = self.people.index(entry.people[0]) if entry.linked else NOBODY
+            self._gated.step(self._observe(entry.features), person)
 
     def _digest_on_disk(self) -> str | None:
         return file_digest(self._path) if self._path.exists() else None

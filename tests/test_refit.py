@@ -92,6 +92,16 @@ def test_overwriting_with_other_features_does_not_drop_adaptation(project):
     assert overwrite(project, *OTHER_FEATURES).people == ["ann", "bo", "wearer"]
 
 
+def test_no_name_gets_a_second_spelling(project):
+    before = contents(project / "run")
+    with pytest.raises(DataError, match="ann is enrolled already"):
+        avreid.enrol(project / "run", "ann.", project / "extra/c.mp4")
+    (project / "data/bo").rename(project / "data/Wearer")
+    with pytest.raises(DataError, match="wearer is enrolled already"):
+        overwrite(project)
+    assert contents(project / "run") == before
+
+
 def test_overwriting_waits_for_the_lock(project, monkeypatch):
     monkeypatch.setattr("avreid.runs.record._LOCK_SECONDS", 0.01)
     with locked(project / "run"), pytest.raises(RunError, match="Another process"):

@@ -1,18 +1,18 @@
 """The `enrol` verb."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, replace
 from pathlib import Path
 
 from avreid._internal.progress import log
 from avreid._internal.storage import user_path
-from avreid.config import MAX_PEOPLE, Config, Overrides, Settings, load_settings, worth_remembering
+from avreid.config import Config, Overrides, Settings, load_settings, worth_remembering
 from avreid.conversation.enrolling import extract_enrolment
 from avreid.data.discovery import find_recordings, media_files, refuse_file_as_name
 from avreid.data.names import names_by_label, read_names
-from avreid.data.recording import NO_CONDITION, Recording, clean_name, refuse_reserved_names
+from avreid.data.recording import NO_CONDITION, Recording, clean_name
 from avreid.data.segments import not_yet_enrolled, restricted
 from avreid.errors import DataError, RunError, SettingsError, counted, listing
 from avreid.features.cache import Cache
@@ -21,7 +21,7 @@ from avreid.features.store import FeatureStore
 from avreid.modality import MODALITIES, Modality
 from avreid.models.enrolment import Enrolment
 from avreid.runs.duplicates import warn_of_duplicates
-from avreid.runs.people import commit_enrolment, commit_new, is_stored
+from avreid.runs.people import check_new_names, commit_enrolment, commit_new, is_stored
 from avreid.runs.record import locked
 from avreid.runs.run import Run, open_run
 from avreid.runs.states import saved_states
@@ -79,7 +79,7 @@ def _enrol_recordings(
     overrides: Overrides,
 ) -> Run:
     with opened_run(folder, config, overrides) as (run, store):
-        check_new_names({recording.person for recording in recordings}, run)
+        check_new_names({recording.person for recording in recordings}, run.people)
         recordings = [
             replace(r, split="enrol", condition=run.condition)
             if r.condition == NO_CONDITION
@@ -112,7 +112,7 @@ def _enrol_strangers(
     strangers = OutputStrangers(user_path(output), names)
     made_with = strangers.settings()
     with opened_run(folder, config, overrides, made_with) as (run, store):
-        check_new_names(set(names.values()), run)
+        check_new_names(set(names.values()), run.people)
         run.note_shown(source.path for source in strangers.sources)
         cuts = {
             label: [
@@ -169,20 +169,6 @@ def _require_vacant(root: Path) -> None:
             f"{root} is not a run, and not an empty folder to make one in. RUN comes first, as in"
             " `avreid enrol people alice alice.jpg`."
         )
-
-
-def check_new_names(names: Collection[str], run: Run) -> None:
-    new = sorted(set(names) - set(run.people))
-    refuse_reserved_names(new)
-    spellings = {person.casefold(): person for person in run.people}
-    for name in new:
-        if (twin := spellings.setdefault(name.casefold(), name)) != name:
-            raise DataError(
-                f"{twin} is enrolled already, or is about to be. Spell {name} that way, or choose"
-                " a name that differs by more than case."
-            )
-    if len(run.people) + len(new) > MAX_PEOPLE:
-        raise DataError(f"This run would pass the limit of {MAX_PEOPLE:,} people.")
 
 
 def add_enrolment(run: Run, store: FeatureStore, added: Enrolment, digests: _Digests) -> Run:

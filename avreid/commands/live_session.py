@@ -4,7 +4,7 @@ from pathlib import Path
 
 from avreid._internal.progress import log
 from avreid._internal.storage import user_path
-from avreid.commands.enrol import add_enrolment, check_new_names, opened_run
+from avreid.commands.enrol import add_enrolment, opened_run
 from avreid.commands.identify import write_output
 from avreid.config import Config, Overrides, load_settings
 from avreid.conversation.extraction import Source
@@ -17,6 +17,7 @@ from avreid.features.store import FeatureStore
 from avreid.reports.timeline_files import Identified
 from avreid.reports.timeline_page import ReportOptions
 from avreid.runs.feature_space import space_change
+from avreid.runs.people import check_new_names
 from avreid.runs.recogniser import Recogniser
 from avreid.runs.run import Run, open_run
 from avreid.runtime.outputs import TIMELINE_FOLDER, StrPath
@@ -87,7 +88,7 @@ class LiveSession(LiveStream):
         with opened_run(folder, *self._given) as (stored, store):
             if change := space_change(store.descriptions, self.store.descriptions):
                 raise RunError(f"{stored.folder} has other features than this session. {change}")
-            check_new_names([name], stored)
+            check_new_names([name], stored.people)
             added = live_enrolment(participant, self.session.scene.pending, name, stored.condition)
             if not added.segments:
                 raise DataError(f"Too little is known of {who} yet. Try again in a moment.")

@@ -2,7 +2,6 @@
 
 import os
 import re
-import unicodedata
 from collections.abc import Iterable, Iterator
 from itertools import groupby
 from os import PathLike
@@ -13,7 +12,7 @@ from avreid._internal.storage import user_path
 from avreid.config import MAX_PEOPLE
 from avreid.config.schema import Data
 from avreid.data.manifest import read_manifest
-from avreid.data.recording import NO_CONDITION, Recording, clean_name
+from avreid.data.recording import NO_CONDITION, Recording, clean_name, plain_spelling
 from avreid.errors import DataError, SettingsError, choices, listing
 from avreid.runtime.outputs import COPIES, TIMELINE_FOLDER
 
@@ -222,8 +221,7 @@ def _refuse_twins(recordings: list[Recording], column: str) -> None:
     first: dict[str, Recording] = {}
     for recording in recordings:
         name = getattr(recording, column)
-        plain = unicodedata.normalize("NFKC", name).casefold().rstrip(".")
-        earlier = first.setdefault(plain, recording)
+        earlier = first.setdefault(plain_spelling(name), recording)
         if (other := getattr(earlier, column)) != name:
             raise DataError(
                 f"The {column} is {other} for {earlier} but {name} for {recording}. "

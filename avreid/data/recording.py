@@ -65,6 +65,11 @@ def clean_name(text: str, what: str = "person") -> str:
     return name
 
 
+def plain_spelling(name: str) -> str:
+    """The same for names that a reader would take for one."""
+    return unicodedata.normalize("NFKC", name).casefold().rstrip(".")
+
+
 def refuse_reserved_names(names: Iterable[str]) -> None:
     """For people who are about to be enrolled. A run that already holds such a name keeps it."""
     if name := next(filter(_RESERVED.fullmatch, names), None):

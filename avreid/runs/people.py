@@ -1,14 +1,30 @@
 """Changing who is in a run, or what they are enrolled with."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 from avreid._internal.progress import log
-from avreid.errors import RunError
+from avreid.config import MAX_PEOPLE
+from avreid.data.recording import plain_spelling, refuse_reserved_names
+from avreid.errors import DataError, RunError
 from avreid.runs.record import stored_record
 from avreid.runs.run import Run, new_token
 from avreid.runs.states import SavedState, write_state
 from avreid.runtime.outputs import RUN_FOLDER, write_provenance
+
+
+def check_new_names(names: Collection[str], enrolled: Collection[str]) -> None:
+    new = sorted(set(names) - set(enrolled))
+    refuse_reserved_names(new)
+    spellings = {plain_spelling(person): person for person in enrolled}
+    for name in new:
+        if (twin := spellings.setdefault(plain_spelling(name), name)) != name:
+            raise DataError(
+                f"{twin} is enrolled already, or is about to be. Spell {name} that way, or choose"
+                " a name that differs by more than case or a full stop."
+            )
+    if len(enrolled) + len(new) > MAX_PEOPLE:
+        raise DataError(f"This run would pass the limit of {MAX_PEOPLE:,} people.")
 
 
 def commit_revision(run: Run, states: Sequence[SavedState]) -> Run:

@@ -18,7 +18,7 @@ from avreid.features.store import FeatureStore
 from avreid.modality import MODALITIES, Modality, each
 from avreid.models.enrolment import Enrolment
 from avreid.runs.feature_space import space_change
-from avreid.runs.people import commit_revision
+from avreid.runs.people import check_new_names, commit_revision
 from avreid.runs.record import file_mode, locked
 from avreid.runs.run import Run, open_run
 from avreid.runs.states import saved_states, state_paths
@@ -58,6 +58,7 @@ def with_added(old: Run, enrolment: Enrolment, store: FeatureStore) -> Enrolment
         added = extract_again(old, added, store)
     added = added.select(not_yet_enrolled(added.segments, enrolment.segments))
     if added.segments:
+        check_new_names(enrolment.people, added.people)
         log.info("Keeping what `enrol` added for %s.", listing(added.people))
         (enrolment + added).require_usable()
     return enrolment + added

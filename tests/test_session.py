@@ -2,7 +2,7 @@
 
 import shutil
 from dataclasses import replace
-from itertools import chain
+from itertools import chain, pairwise
 
 import numpy as np
 import pytest
@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 import avreid
 from avreid.conversation.evidence import Evidence
+from avreid.conversation.participants import Participant
 from avreid.conversation.session import Session
 from avreid.modality import Pair
 from tests.conversations import embedding, enrolled_run, follow, heard, recording, seen
@@ -146,6 +147,13 @@ def test_the_tables_agree_with_each_other(run, speakers, in_view, enrolled):
         assert (seconds * timeline[column]).sum() == pytest.approx(tables.people[total].sum())
     assert timeline["confidence"].between(0, 1).all()
     assert not (timeline["person"].astype(bool) & timeline["stranger"].astype(bool)).any()
+
+
+def test_a_participant_is_found_after_thousands_of_merges():
+    participants = [Participant() for _ in range(5000)]
+    for earlier, later in pairwise(participants):
+        later.absorb(earlier)
+    assert {participant.current() for participant in participants} == {participants[-1]}
 
 
 def test_evidence_survives_the_cache():

@@ -121,8 +121,7 @@ def _heard(own: Subsegment) -> _Heard:
 
 
 def _seen(own: Tracklet) -> Candidate:
-    face = (own.quality + 0.01).astype("f") @ direction(own.rows) if len(own.rows) else None
-    return Candidate(face=face, detected={*own.times[own.detected].tolist()})
+    return Candidate(face=own.face, detected={*own.times[own.detected].tolist()})
 
 
 def _place(times: ArrayLike, boxes: ArrayLike) -> bytes:

@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from avreid.conversation.pooling import Vector, direction
 from avreid.conversation.protocols import Floats
 from avreid.features.protocols import Rows
 
@@ -36,6 +37,11 @@ class Tracklet:
     rows: Rows  # (rows, dim), from a few of those frames
     row_times: Floats  # (rows,)
     quality: Floats  # (rows,): 1 for a whole face from the front, 0 for a profile
+
+    @property
+    def face(self) -> Vector | None:
+        """The pool (dim,) of its rows, weighted by their quality."""
+        return (self.quality + 0.01).astype("f") @ direction(self.rows) if len(self.rows) else None
 
 
 @dataclass(frozen=True)

@@ -62,8 +62,7 @@ class Track:
         self.end = float(tracklet.times[-1])
         self.last_detected = tracklet.times[tracklet.detected].max(initial=self.last_detected)
         if len(tracklet.rows):
-            rows = direction(tracklet.rows)
-            self.face = pooled([self.face, (tracklet.quality + 0.01).astype("f") @ rows])
+            self.face = pooled([self.face, tracklet.face])
             self.quality += float(tracklet.quality.sum())
             self.rows.extend(tracklet.rows[tracklet.quality >= tracklet.quality.max() / 2])
 
@@ -140,7 +139,12 @@ class Participant:
         return pooled(track.face for track in self.tracks if track.founding)
 
     def current(self) -> "Participant":
-        return self.merged_into.current() if self.merged_into else self
+        """Whom they have been merged into. Hours of merges make a chain, which this shortens."""
+        latest = self
+        while latest.merged_into:
+            latest.merged_into = latest.merged_into.merged_into or latest.merged_into
+            latest = latest.merged_into
+        return latest
 
     def neighbours(self) -> set["Participant"]:
         """Those who were in view at the same time, and so are other people."""

@@ -24,8 +24,8 @@ CALIBRATED = ["audio.calibration=[0.45,0.1]", "video.calibration=[0.45,0.14]"]
 # The `talk` fixture's turns: (start, end, speaker).
 SCRIPT = [(0.5 + 3.25 * turn, 3 + 3.25 * turn, turn % 3) for turn in range(6)]
 # Cosines between random directions, of 16 and 10 dimensions as in `synthetic_rows`.
-CALIBRATED = ["audio.calibration=[0,0.2]", "video.calibration=[0,0.25]"]
-PRECOMPUTED = ["audio.features=precomputed", "video.features=precomputed", *SMALL, *CALIBRATED]
+_RANDOM = ["audio.calibration=[0,0.2]", "video.calibration=[0,0.25]"]
+PRECOMPUTED = ["audio.features=precomputed", "video.features=precomputed", *SMALL, *_RANDOM]
 
 
 def synthetic_rows(person, rng, shift=0.0, noise=0.6):

@@ -24,10 +24,9 @@ from avreid.data.synthetic import Figure
 from avreid.data.synthetic_conversation import conversation_voices, write_conversation
 from avreid.errors import DataError, RunError
 from avreid.runs.run import open_run
-from tests.helpers import SCRIPT, SMALL, pictures, voice, write_csv, write_media
+from tests.helpers import CALIBRATED, SCRIPT, SMALL, pictures, voice, write_csv, write_media
 
-# With these, the paper's features tell the synthetic people apart.
-WORDS = [*SMALL, "audio.calibration=[0.45,0.1]", "video.calibration=[0.45,0.14]"]
+WORDS = [*SMALL, *CALIBRATED]
 PAPER = {"config": "paper", "overrides": WORDS}
 # The figures of `media_data` speak without moving their mouths.
 UNCHECKED = {"config": "paper", "overrides": [*WORDS, "conversation.check_enrolment=false"]}

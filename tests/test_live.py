@@ -19,10 +19,9 @@ from avreid.media.feed import Picture, replay
 from avreid.media.sound import read_sound, resample
 from avreid.runs.live_input import SoundInput
 from avreid.runs.run import open_run
-from tests.helpers import EVERYONE, SCRIPT, SMALL, read_csv
+from tests.helpers import CALIBRATED, EVERYONE, SCRIPT, SMALL, read_csv
 
 RATE = 16_000
-TOLD_APART = ["audio.calibration=[0.45,0.1]", "video.calibration=[0.45,0.14]"]
 
 
 @pytest.fixture(scope="module")
@@ -59,7 +58,7 @@ def in_view(update):
 
 
 def nobody_enrolled(output=None):
-    return avreid.live_session(None, output, config="paper", overrides=[*SMALL, *TOLD_APART])
+    return avreid.live_session(None, output, config="paper", overrides=[*SMALL, *CALIBRATED])
 
 
 def test_faces_and_speakers_are_named_as_they_come(media_run, footage, tmp_path):

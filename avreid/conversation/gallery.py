@@ -16,7 +16,7 @@ from avreid.conversation.pooling import Vector, direction, directions
 from avreid.conversation.protocols import Floats
 from avreid.conversation.speaker_scores import USUAL_SECONDS
 from avreid.features.calibration import Calibration
-from avreid.features.protocols import Rows
+from avreid.features.protocols import Rows, absent
 from avreid.modality import Modality, Pair
 from avreid.runs.journal import Entry
 from avreid.runs.recogniser import Recogniser
@@ -128,7 +128,8 @@ class Gallery:
             self._steps = self.recogniser.steps
             self._posteriors.clear()
         if subsegment not in self._posteriors:
-            self._posteriors[subsegment] = self.recogniser.voice_posterior(subsegment.rows)
+            voice = Pair(subsegment.rows, absent())
+            self._posteriors[subsegment] = self.recogniser.posterior(voice)
         return self._posteriors[subsegment]
 
     def thresholds(self) -> Floats:

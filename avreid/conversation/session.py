@@ -22,8 +22,6 @@ from avreid.runs.recogniser import Recogniser
 if TYPE_CHECKING:
     from avreid.conversation.tables import Tables
 
-# For features that nothing describes. No two faces match under it, so only names join tracks.
-_UNINFORMED = Calibration(0.0, 0.3)
 # Live input keeps enough seconds open for a turn to be announced before it is settled, and few
 # enough to decide them all afresh twice a second.
 _LIVE_LOOK_AHEAD = 10.0, 60.0
@@ -96,4 +94,4 @@ def _calibration(
             f"{getattr(store.settings, modality).features} has no calibration. Use -c deep, or set"
             f" {modality}.calibration=[MEAN,DEVIATION] (see docs/strangers.md)."
         )
-    return estimate_calibration(*recogniser.run.enrolment.embeddings(modality)) or _UNINFORMED
+    return estimate_calibration(*recogniser.run.enrolment.embeddings(modality))

@@ -54,13 +54,15 @@ def write_report(
         dict(list(table.groupby("path")))
         for table in (tables.timeline, tables.speech, tables.faces)
     )
-    recordings, judged = [], []
+    recordings, rated = [], []
     with progress("Writing the report", len(tables.sources)) as advance:
         for index, source in enumerate(tables.sources):
             path, key = str(source.path), keys[source.path]
             timeline = timelines.get(path, tables.timeline[:0])
             own = sorted(lanes(timeline), key=lambda lane: numbers[lane.label])
-            judged += [(s, index) for s in _judge(own, timeline, speech.get(path, timeline[:0]))]
+            rated += [
+                (s, index) for s in _stretches_of(own, timeline, speech.get(path, timeline[:0]))
+            ]
             copies = copy_links(source, key, stage) if options.pictures else []
             recordings.append(
                 _describe(source, key)
@@ -72,7 +74,7 @@ def write_report(
             )
             advance(1)
 
-    squares, voices = dict(portraits(tables)), voice_samples(judged)
+    squares, voices = dict(portraits(tables)), voice_samples(rated)
     stored = dict(thumbnails(squares, tables.sources)) if options.pictures else {}
     strangers = set(tables.people["stranger"])
     cards = [
@@ -81,7 +83,7 @@ def write_report(
         | {"portrait": squares.get(label), "thumbnail": stored.get(label)}
         for label, seen, heard, turns in people.itertuples()
     ]
-    doubts = sorted(pair for pair in judged if pair[0].sureness < _SURE)
+    doubts = sorted(pair for pair in rated if pair[0].sureness < _SURE)
     run = options.run.absolute() if options.run else _NEW_RUN
     write_page(
         stage / "report.html",
@@ -121,7 +123,9 @@ def _describe(source: Source, key: str) -> dict[str, Any]:
     }
 
 
-def _judge(people: list[Lane], timeline: pd.DataFrame, speech: pd.DataFrame) -> Iterator[Stretch]:
+def _stretches_of(
+    people: list[Lane], timeline: pd.DataFrame, speech: pd.DataFrame
+) -> Iterator[Stretch]:
     rows, turns = (dict(list(table.groupby(labels(table)))) for table in (timeline, speech))
     for lane in people:
         yield from stretches(lane, rows[lane.label], turns.get(lane.label, speech[:0]))

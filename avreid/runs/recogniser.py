@@ -108,9 +108,6 @@ class Recogniser:
         """What the method makes of rows (rows, dim) of a voice, a face or both: (people,)."""
         return self._gated.adapter.predict(self._observe(features)).fused[0].detach().cpu().numpy()
 
-    def voice_posterior(self, rows: Rows) -> NDArray[np.float32]:
-        return self.posterior(Pair(rows, absent()))
-
     def _record(
         self, features: Pair[Rows], step: Step, decision: Decision, *, linked: bool = False
     ) -> Answer:

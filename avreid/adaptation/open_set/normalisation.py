@@ -25,6 +25,8 @@ _LOOK_ALIKE_SHARE = 0.3
 _USUAL_GAP = 4.0
 # Time and memory stay linear in the number of people.
 _MOST_COMPARED = 512
+# For features of which enrolment shows nothing, as with one person. No two faces match under it.
+_UNINFORMED = Calibration(0.0, 0.3)
 
 
 def threshold(false_alarm: float, people: int) -> float:
@@ -100,13 +102,13 @@ class ScoreNormaliser:
         self._cohort_levels = _Z_NORM_SHARE * z_norm + allowance
 
 
-def estimate_calibration(embeddings: Tensor, labels: Tensor) -> Calibration | None:
-    """From embeddings (n, dim) of the people `labels` (n,); None if they show no spread."""
+def estimate_calibration(embeddings: Tensor, labels: Tensor) -> Calibration:
+    """From embeddings (n, dim) of the people `labels` (n,). A wide one if they show no spread."""
     chosen = _spread_over_people(labels)
     directions, labels = F.normalize(embeddings[chosen].cpu().double()), labels[chosen].cpu()
     cosines = (directions @ directions.T)[labels[:, None] != labels]
     if not len(cosines) or not 0 < (deviation := float(cosines.std())) < 1:
-        return None
+        return _UNINFORMED
     return Calibration(float(cosines.mean()), deviation)
 
 

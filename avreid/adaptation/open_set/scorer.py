@@ -22,8 +22,6 @@ _CORRELATION = 0.15
 _ALONE_MARGIN = 0.8
 # A score's log likelihood ratio, of the right person against an impostor, is a line.
 _SLOPE, _EVEN_SCORE = 2.0, 1.25
-# For features with no calibration whose enrolment shows none either, as with one person.
-_UNINFORMED = Calibration(0.0, 0.3)
 
 
 class Scorer:
@@ -42,7 +40,7 @@ class Scorer:
             enrolled = setup.enrolled.of(modality)
             embeddings, labels = enrolled.view.mean, enrolled.labels
             calibration = calibrations.of(modality) or estimate_calibration(embeddings, labels)
-            return ScoreNormaliser(embeddings, labels, setup.people, calibration or _UNINFORMED)
+            return ScoreNormaliser(embeddings, labels, setup.people, calibration)
 
         self._normalisers = each(normaliser)
         self.threshold = threshold(setup.settings.identify.false_alarm, setup.people)

@@ -267,7 +267,7 @@ def test_a_failure_leaves_earlier_results_whole(feature_run, tmp_path, monkeypat
 def test_a_run_refuses_settings_that_would_not_fit_its_models(media_run, tmp_path):
     with pytest.raises(avreid.AvreidError, match="was fitted with the video extractor histogram"):
         avreid.load(media_run, overrides=["options.video_features.histogram.crop=fixed"])
-    with pytest.raises(SettingsError, match="fixed once a run is fitted"):
+    with pytest.raises(SettingsError, match="part of the run"):
         avreid.load(media_run, overrides=["train.epochs=3"])
 
 

@@ -19,6 +19,7 @@ from avreid.errors import MediaError, SettingsError
 from avreid.media import capture
 from avreid.media.feed import Feed, Picture, Sound, paced
 from tests.helpers import pictures, read_csv, voice, write_media
+from tools.footage import repeat
 
 
 @pytest.fixture(autouse=True)
@@ -53,6 +54,8 @@ def clip(tmp_path_factory):
 def test_a_replay_prints_who_is_there_and_ctrl_c_writes_the_output(
     media_run, talk, tmp_path, monkeypatch, capsys
 ):
+    # So long that even a busy machine is interrupted well before the end.
+    talk = repeat(talk, tmp_path / "long.mp4", 15)
     follow, usual = command._follow, signal.getsignal(signal.SIGINT)
 
     def interrupted(feed, session, announce):
@@ -72,7 +75,7 @@ def test_a_replay_prints_who_is_there_and_ctrl_c_writes_the_output(
     assert "in view: synthetic-1, synthetic-2 | speaking: synthetic-1" in capsys.readouterr().out
     rows = read_csv(tmp_path / "out/timeline.csv")
     assert {row["path"] for row in rows} == {str(talk)}
-    assert 2 < max(float(row["end"]) for row in rows) < 19
+    assert 2 < max(float(row["end"]) for row in rows) < 290
     assert (tmp_path / "out/report.html").exists() and signal.getsignal(signal.SIGINT) == usual
 
 

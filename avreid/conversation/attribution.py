@@ -11,7 +11,7 @@ from avreid.conversation.participants import Participant, Speech
 from avreid.conversation.protocols import Floats
 from avreid.conversation.speaker_scores import SpeakerScores, agreement
 
-# How many known people who are not in view are tried as speakers.
+# How many enrolled people who are not in view are tried as speakers.
 _ABSENTEES = 3
 # The weight of the method's log posterior, and the floor that keeps a sure one from vetoing.
 _METHOD_WEIGHT, _METHOD_FLOOR = 1.0, 0.02
@@ -100,9 +100,9 @@ def _is_named(participant: Participant) -> bool:
 def _absentees(
     pending: Sequence[Speech], participants: Sequence[Participant], gallery: Gallery
 ) -> list[Participant]:
-    """Stand-ins for the known people whom most of the speech sounds like."""
-    scores = gallery.scores("audio", [speech.voice for speech in pending])
-    votes = np.zeros(len(gallery.identities))
+    """Stand-ins for the enrolled people whom most of the speech sounds like."""
+    scores = gallery.scores("audio", [speech.voice for speech in pending])[:, : gallery.enrolled]
+    votes = np.zeros(gallery.enrolled)
     for speech, row in zip(pending, scores, strict=True):
         if np.isfinite(row).any():
             votes[row.argmax()] += speech.subsegment.seconds

@@ -98,8 +98,9 @@ class Gallery:
         return bool(self._rows(identity, "video"))
 
     def voice(self, identity: Identity | None) -> Vector | None:
-        """(dim,), from enrolment if it has one."""
-        rows = self._rows(identity, "audio") if identity else []
+        """An enrolled person's, (dim,). A stranger's may hold other people's turns, so it serves
+        to recognise them again, but not to find their turns."""
+        rows = self._rows(identity, "audio") if identity and identity.name else []
         return direction(np.stack(rows)).mean(0) if rows else None
 
     def scores(self, modality: Modality, embeddings: Sequence[Vector | None]) -> Floats:

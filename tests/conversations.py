@@ -59,7 +59,6 @@ def recording(speakers, in_view, seed=0, mouthing=None, pictures=(), first_block
                 np.tile([100.0 * place, 50, 60, 60], (len(times), 1)),
                 np.ones(len(times), bool),
                 np.stack([embedding(person, 1, rng, 0.6) for _ in range(4)]),
-                times[:4],
                 np.ones(4),
             )
             for place, (person, number) in enumerate(tracks.items())

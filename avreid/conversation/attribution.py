@@ -12,7 +12,7 @@ from avreid.conversation.protocols import Floats
 from avreid.conversation.speaker_scores import SpeakerScores, agreement
 
 # How many enrolled people who are not in view are tried as speakers.
-_ABSENTEES = 3
+_UNSEEN_CANDIDATES = 3
 # The weight of the method's log posterior, and the floor that keeps a sure one from vetoing.
 _METHOD_WEIGHT, _METHOD_FLOOR = 1.0, 0.02
 # The weight of the linker's ratios beside the voices', and the log odds that being in view adds:
@@ -37,7 +37,10 @@ def attribute(
     With `guess`, the voices of people who are only suspected to be there are tried too.
     """
     speech = [*pending, *(s for participant in participants for s in participant.history)]
-    speakers = [*participants, *(_absentees(pending, participants, gallery) if guess else [])]
+    speakers = [
+        *participants,
+        *(_unseen_candidates(pending, participants, gallery) if guess else []),
+    ]
     for participant in participants:
         if not (guess or participant.accepted or participant.tracks):
             participant.candidate = None
@@ -97,7 +100,7 @@ def _is_named(participant: Participant) -> bool:
     return bool(identity and identity.name)
 
 
-def _absentees(
+def _unseen_candidates(
     pending: Sequence[Speech], participants: Sequence[Participant], gallery: Gallery
 ) -> list[Participant]:
     """Stand-ins for the enrolled people whom most of the speech sounds like."""
@@ -108,7 +111,7 @@ def _absentees(
             votes[row.argmax()] += speech.subsegment.seconds
     present = {participant.candidate for participant in participants}
     likely = (gallery.identities[index] for index in np.argsort(-votes) if votes[index])
-    return [Participant(candidate=i) for i in likely if i not in present][:_ABSENTEES]
+    return [Participant(candidate=i) for i in likely if i not in present][:_UNSEEN_CANDIDATES]
 
 
 def _method_scores(

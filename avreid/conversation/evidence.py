@@ -35,7 +35,6 @@ class Tracklet:
     boxes: Floats  # (frames, 4): x, y, width, height
     detected: NDArray[np.bool_]  # (frames,): found by the detector, not just followed
     rows: Rows  # (rows, dim), from a few of those frames
-    row_times: Floats  # (rows,)
     quality: Floats  # (rows,): 1 for a whole face from the front, 0 for a profile
 
     @property

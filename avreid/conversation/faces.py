@@ -27,7 +27,7 @@ class _Track:
     number: int
     quality: float = 0.0
     described: float = -math.inf
-    # (time, box, detected) and (time, row, quality) since the last `take`.
+    # (time, box, detected) and (row, quality) since the last `take`.
     boxes: list[tuple[Any, ...]] = field(default_factory=list)
     rows: list[tuple[Any, ...]] = field(default_factory=list)
     crops: dict[float, NDArray[Any]] = field(default_factory=dict)
@@ -57,7 +57,7 @@ class FaceObserver:
             if detected and due:
                 quality = _quality(face, frame.image)
                 rows: Rows = self._stages.face_rows(frame.image, face)
-                track.rows += [(frame.time, row, quality) for row in rows]
+                track.rows += [(row, quality) for row in rows]
                 # Even a face that never turns to the camera is soon described often enough.
                 track.quality, track.described = track.quality + max(quality, 0.3), frame.time
 
@@ -67,11 +67,9 @@ class FaceObserver:
         for track in self._tracks.values():
             if track.boxes:
                 times, boxes, detected = map(np.array, zip(*track.boxes, strict=True))
-                when, rows, quality = (np.array([r[i] for r in track.rows]) for i in range(3))
+                rows, quality = (np.array([row[i] for row in track.rows]) for i in range(2))
                 rows = rows if len(rows) else absent()
-                tracklets.append(
-                    Tracklet(track.number, times, boxes, detected, rows, when, quality)
-                )
+                tracklets.append(Tracklet(track.number, times, boxes, detected, rows, quality))
                 track.boxes, track.rows = [], []
         return tracklets
 

@@ -137,7 +137,7 @@ class LiveStream:
             found = [p for p in present if (labels[p] or "").casefold() == who.strip().casefold()]
         else:
             # A track that was only put down to somebody may be another person's.
-            found = [p for p in present for t in p.tracks if t.founding and t.number == who]
+            found = [p for p in present for t in p.tracks if t.confirmed and t.number == who]
         if not (found and who):
             raise DataError(
                 f"{who!r} is not the track or the label of anyone who has lately been seen or heard"

@@ -29,7 +29,7 @@ def live_enrolment(
     """Their face and voice, and nobody else's. It is empty if neither is sure yet."""
     own = [s for s in pending if s.speaker and s.speaker.current() is participant]
     turns = [s.subsegment for s in (*participant.history, *own) if _is_theirs(s, participant)]
-    faces = [row[None] for track in participant.tracks if track.founding for row in track.rows]
+    faces = [row[None] for track in participant.tracks if track.confirmed for row in track.rows]
     faces = faces[:: len(faces) // _MOST_FACES + 1]
     voices = _grouped([t.rows for t in turns], sum(t.seconds for t in turns) / _SECONDS)
     pairs = list(zip_longest(voices, _grouped(faces, len(faces) / _FACES), fillvalue=absent()))

@@ -127,7 +127,7 @@ def _closed_set_scores(
     for participant, row in zip(participants, scores, strict=True):
         longest = sorted(speech[participant], key=lambda own: own.subsegment.seconds)
         voices = [row for own in longest for row in own.subsegment.rows]
-        faces = [row for track in participant.tracks if track.founding for row in track.rows]
+        faces = [row for track in participant.tracks if track.confirmed for row in track.rows]
         features = Pair(*(np.stack(own[-_ROWS:]) if own else absent() for own in (voices, faces)))
         if gallery.recogniser and (posterior := gallery.recogniser.posterior(features)).any():
             row[: gallery.enrolled] = np.log(posterior.clip(min=1e-30))

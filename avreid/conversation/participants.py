@@ -16,12 +16,12 @@ from avreid.features.protocols import Rows
 _SAME_FACE, _ABOVE_NEIGHBOURS = 3.4, 0.25
 # Somebody who came and went within these seconds was seen from one angle only, and needs less.
 _BRIEF_SECONDS, _BRIEF_ALLOWANCE = 2.0, 0.6
-# A glimpse founds nobody, but is put down to a participant who scores this.
+# An unconfirmed track makes no participant, but is put down to a participant who scores this.
 _LIKELY_FACE = 2.0
-# A track founds a participant with this much `Tracklet.quality`: two good looks.
-FOUNDING_QUALITY = 1.5
+# A track is confirmed, and makes a participant, with this much `Tracklet.quality`: two good looks.
+CONFIRMED_QUALITY = 1.5
 # The share of its lips' evidence that even the poorest track keeps.
-_GLIMPSED = 0.25
+_LEAST_SHARE = 0.25
 # How many face rows and subsegments a participant keeps.
 _KEPT = 24
 
@@ -52,7 +52,7 @@ class Track:
     beside: set["Track"] = field(default_factory=set, repr=False)
     owner: "Participant | None" = field(default=None, repr=False)
     # Whether it counts towards its owner's face, or was only put down to them.
-    founding: bool = False
+    confirmed: bool = False
     # Seconds of speech for which its mouth was watched, and those in which it moved at all.
     watched: float = 0.0
     moved: float = 0.0
@@ -102,7 +102,7 @@ class Speech:
         """Log odds from the participant's face. Several tracks of it prove no more than one."""
         # In a profile or a blur, the head's own motion passes for the mouth's.
         ratios = [
-            ratio if ratio < 0 else ratio * min(1, _GLIMPSED + track.quality / FOUNDING_QUALITY)
+            ratio if ratio < 0 else ratio * min(1, _LEAST_SHARE + track.quality / CONFIRMED_QUALITY)
             for track, ratio in self.links.items()
             if participant and track.owner is participant
         ]
@@ -136,7 +136,7 @@ class Participant:
 
     @property
     def face(self) -> Vector | None:
-        return pooled(track.face for track in self.tracks if track.founding)
+        return pooled(track.face for track in self.tracks if track.confirmed)
 
     def current(self) -> "Participant":
         """Whom they have been merged into. Hours of merges make a chain, which this shortens."""
@@ -152,7 +152,7 @@ class Participant:
             t.owner
             for own in self.tracks
             for t in own.beside
-            if t.owner and t.founding and own.founding
+            if t.owner and t.confirmed and own.confirmed
         }
 
     def settle(self, speech: Speech) -> None:
@@ -201,15 +201,15 @@ def join_faces(participants: Sequence[Participant], calibration: Calibration, no
 
 
 def _came_and_went(participant: Participant, now: float) -> bool:
-    tracks = [track for track in participant.tracks if track.founding]
+    tracks = [track for track in participant.tracks if track.confirmed]
     gone = all(track.end < now - _BRIEF_SECONDS for track in tracks)
     return gone and sum(track.end - track.start for track in tracks) < _BRIEF_SECONDS
 
 
-def place_glimpses(
+def place_unconfirmed(
     tracks: Sequence[Track], participants: Sequence[Participant], calibration: Calibration
 ) -> None:
-    """Put each track that is too poor to found a participant down to a likely one, or to nobody."""
+    """Put each track that is too poor to be confirmed down to a likely one, or to nobody."""
     faced = [participant for participant in participants if participant.face is not None]
     faces = directions([participant.face for participant in faced])
     for track in tracks:

@@ -10,13 +10,13 @@ from avreid.conversation.evidence import Evidence, Tracklet
 from avreid.conversation.gallery import Gallery
 from avreid.conversation.naming import name_participants
 from avreid.conversation.participants import (
-    FOUNDING_QUALITY,
+    CONFIRMED_QUALITY,
     Identity,
     Participant,
     Speech,
     Track,
     join_faces,
-    place_glimpses,
+    place_unconfirmed,
 )
 from avreid.modality import Pair
 
@@ -106,17 +106,19 @@ class Scene:
         return self.tracks[tracklet.track]
 
     def _place_tracks(self, final: bool) -> None:
-        needed = 0 if final and self.draft.end < _ONE_LOOK_SECONDS else FOUNDING_QUALITY
-        glimpses = [t for t in dict.fromkeys(self.tracks.values()) if not t.founding]
-        for track in glimpses:
+        needed = 0 if final and self.draft.end < _ONE_LOOK_SECONDS else CONFIRMED_QUALITY
+        unconfirmed = [t for t in dict.fromkeys(self.tracks.values()) if not t.confirmed]
+        for track in unconfirmed:
             if track.quality > needed:
                 if track.owner:
                     track.owner.tracks.remove(track)
-                track.owner, track.founding = Participant([track]), True
+                track.owner, track.confirmed = Participant([track]), True
                 self.participants.append(track.owner)
         calibration = self._gallery.calibrations.video
         join_faces(self.participants, calibration, np.inf if final else self.draft.end)
-        place_glimpses([t for t in glimpses if not t.founding], self.participants, calibration)
+        place_unconfirmed(
+            [t for t in unconfirmed if not t.confirmed], self.participants, calibration
+        )
 
     def _speech_by_speaker(self) -> dict[Participant, list[Speech]]:
         """Also drops the participants who have been merged, or are left with nothing."""
@@ -182,7 +184,7 @@ class Scene:
         if not participant.accepted and not _is_picture(participant):
             participant.candidate, participant.accepted = Identity(), True
         if identity := participant.identity:
-            faces = [row for track in participant.tracks if track.founding for row in track.rows]
+            faces = [row for track in participant.tracks if track.confirmed for row in track.rows]
             if identity.name:
                 # An enrolled person gains a voice or a face only by being seen to speak.
                 speech = [own for own in speech if own.offered]
@@ -197,7 +199,7 @@ def _is_over(speech: Speech, horizon: float) -> bool:
 
 def _teaches(speech: Speech, track: Track) -> bool:
     sure = speech.probability > _TEACHING_PROBABILITY and speech.links[track] > _TEACHING_LINK
-    return sure and not speech.offered and track.founding and speech.subsegment.seconds >= 0.5
+    return sure and not speech.offered and track.confirmed and speech.subsegment.seconds >= 0.5
 
 
 def _is_picture(participant: Participant) -> bool:

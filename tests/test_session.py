@@ -163,3 +163,11 @@ def test_evidence_survives_the_cache():
         vars(s) | {"rows": 0} for s in block.speech
     ]
     np.testing.assert_equal([vars(f) for f in again.faces], [vars(f) for f in block.faces])
+
+
+def test_what_is_learned_lifts_a_score_only_so_far(model):
+    gallery, rng = Session(model.store, model).gallery, np.random.default_rng(5)
+    faces = [embedding(STRANGER, 1, rng, 0.6) for _ in range(5)]
+    before = gallery.scores("video", faces[:1])[0, 0]
+    gallery.remember(gallery.identities[0], [], faces[1:])
+    assert before < gallery.scores("video", faces[:1])[0, 0] <= before + 2.001

@@ -23,6 +23,9 @@ from avreid.runs.recogniser import Recogniser
 
 # The rate at which a new stranger is taken for an earlier one.
 _CONFUSED_STRANGERS = 0.03
+# What has been learned of an enrolled person adds at most this much to their score. Or a stranger
+# who slipped through once would do so ever after.
+_MOST_LIFT = 2.0
 # Speech is pooled into rows of about this many seconds, as enrolment's are. One appearance adds at
 # most so many rows of a face.
 _SECONDS_A_ROW, _FACE_ROWS = 4.0, 8
@@ -63,18 +66,18 @@ class Gallery:
         self, identity: Identity, voices: Sequence[Vector], faces: Sequence[Vector]
     ) -> None:
         """Add to what is known of somebody, who may be a new stranger. All are (dim,), and a
-        voice's length is its seconds. An enrolled person gains only a modality that they lack."""
+        voice's length is its seconds."""
         if identity not in self.identities:
             self.identities.append(identity)
             self._learned.clear()
         if self.recogniser and identity.name and not self.recogniser.adapts:
             return
-        if voices and not self.is_enrolled(identity, "audio"):
+        if voices:
             seconds = float(np.linalg.norm(voices, axis=1).sum())
             count = min(len(voices), max(1, round(seconds / _SECONDS_A_ROW)))
             identity.voices.extend(direction(np.sum(voices[n::count], 0)) for n in range(count))
             self._learned.pop("audio", None)
-        if faces and not self.is_enrolled(identity, "video"):
+        if faces:
             identity.faces.extend(faces[:: len(faces) // _FACE_ROWS + 1])
             self._learned.pop("video", None)
 
@@ -110,16 +113,16 @@ class Gallery:
         if not probes.any():
             return scores
         enrolled = np.array([self.is_enrolled(i, modality) for i in self.identities], bool)
-        if any(
-            self._rows(i, modality) for i in self.identities if not self.is_enrolled(i, modality)
-        ):
+        learned = np.array([bool(_learned_rows(i, modality)) for i in self.identities], bool)
+        if learned.any():
             scores[:] = self._normaliser(modality)(probes).numpy()
         if self.recogniser and enrolled.any():
-            # What has been learned never vouches for a name where enrolment can.
             own = self.recogniser.scorer.scores(
                 modality, probes.to(self.recogniser.run.settings.device)
             )
-            scores[:, enrolled] = own.cpu().numpy()[:, enrolled[: self.enrolled]]
+            frozen = own.cpu().numpy()[:, enrolled[: self.enrolled]]
+            lifted = frozen + _MOST_LIFT * learned[enrolled]
+            scores[:, enrolled] = scores[:, enrolled].clip(frozen, lifted)
         return scores
 
     def voice_posterior(self, subsegment: Subsegment) -> Vector:
@@ -164,8 +167,7 @@ class Gallery:
                 self.remember(identity, voices, [turn.video.mean(0) for turn in turns])
 
     def _rows(self, identity: Identity, modality: Modality) -> list[Vector]:
-        learned = identity.voices if modality == "audio" else identity.faces
-        return self._enrolment.of(modality).get(identity) or list(learned)
+        return [*self._enrolment.of(modality).get(identity, ()), *_learned_rows(identity, modality)]
 
     def _normaliser(self, modality: Modality) -> ScoreNormaliser:
         """Over everyone, so that the enrolled serve as the strangers' cohort."""
@@ -177,3 +179,7 @@ class Gallery:
                 torch.from_numpy(embeddings), labels, len(rows), self.calibrations.of(modality)
             )
         return self._learned[modality]
+
+
+def _learned_rows(identity: Identity, modality: Modality) -> Sequence[Vector]:
+    return identity.voices if modality == "audio" else identity.faces

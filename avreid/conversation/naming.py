@@ -24,6 +24,8 @@ _STILL_LIPS = -0.5
 _THEIR_VOICE, _SURELY_THEIR_VOICE = 1.0, 4.0
 # In poor light a face says little either way. One that scores below this is somebody else.
 _NOT_UNLIKE = -2.0
+# The turns of somebody unseen were chosen by their voice alone, which flatters its score by this.
+_CHOSEN_TURNS = 0.4
 # The method is shown this many rows of each modality.
 _ROWS = 8
 # The score of a name that the user gave: above any that evidence gives.
@@ -104,7 +106,7 @@ def _scores(
         [
             faces,
             np.where(looks_so, gallery.combine(voices, faces), -np.inf),
-            np.where(~in_view, voices, -np.inf),
+            np.where(~in_view, voices - _CHOSEN_TURNS, -np.inf),
             # The face has picked one person, so the voice has only that one to confirm.
             np.where(
                 looks_so & (lips > _STILL_LIPS * turns), voices + gallery.search_cost(), -np.inf

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
+from typing import NamedTuple
 
 import av
 import cv2
@@ -13,24 +14,33 @@ from avreid.media.pictures import Image
 from avreid.media.sound import SAMPLE_RATE, read_sound
 
 FPS = 25
-_BITS_PER_SECOND = 15_000_000
 
 
-def enlarge(source: Path, target: Path, seconds: int, b_frames: int = 3) -> Path:
-    """H.264 at 15 Mbit/s with stereo AAC at 48 kHz. An existing `target` is kept."""
+class Encoding(NamedTuple):
+    codec: str
+    options: dict[str, str]
+    height: int = 1080
+    megabits: int = 15
+
+
+def enlarge(source: Path, target: Path, seconds: int, encoding: Encoding) -> Path:
+    """With noise, and stereo AAC at 48 kHz. An existing `target` is kept."""
     if target.exists():
         return target
-    options = {"preset": "superfast", "bf": str(b_frames), "g": str(FPS)}
+    codec, options, height, megabits = encoding
+    width = height * 16 // 9
     with replacing(target) as partial, av.open(str(partial), "w", "mp4") as container:
-        video = container.add_stream(
-            "libx264", FPS, options, width=1920, height=1080, bit_rate=_BITS_PER_SECOND
-        )
+        video = container.add_stream(codec, FPS, options)
+        assert isinstance(video, av.VideoStream)
+        video.width, video.height, video.bit_rate = width, height, megabits * 10**6
+        # PyAV's default would cut each frame into a slice for each core.
+        video.thread_type = "FRAME"
         audio = container.add_stream("aac", 48_000)
         [waveform] = read_sound(source, [(0, seconds)])
         sound = av.AudioFrame.from_ndarray(waveform[None], "fltp", "mono")
         sound.sample_rate, sound.pts = SAMPLE_RATE, 0
         container.mux(audio.encode(sound) + audio.encode())
-        for planes in islice(_noisy_frames(source), seconds * FPS):
+        for planes in islice(_noisy_frames(source, width, height), seconds * FPS):
             container.mux(video.encode(av.VideoFrame.from_ndarray(planes, "yuv420p")))
         container.mux(video.encode())
     return target
@@ -62,8 +72,10 @@ def scale(source: Path, target: Path, height: int) -> Path:
 
 
 def repeat(source: Path, target: Path, times: int) -> Path:
-    """`source` joined to itself, without encoding it again."""
+    """`source` joined to itself, without encoding it again. Its path is written into it as a
+    title, so that no two results are copies of each other."""
     with av.open(str(target), "w") as output, av.open(str(source)) as first:
+        output.metadata["title"] = str(target)
         streams = [output.add_stream_from_template(stream) for stream in first.streams]
         seconds = (first.duration or 0) / av.time_base + 0.1
         for turn in range(times):
@@ -77,10 +89,10 @@ def repeat(source: Path, target: Path, times: int) -> Path:
     return target
 
 
-def _noisy_frames(source: Path) -> Iterator[Image]:
-    rng = np.random.default_rng(0)
-    noise = rng.normal(0, 3, (1620 + 500, 1920)).round().astype(np.int8)
+def _noisy_frames(source: Path, width: int, height: int) -> Iterator[Image]:
+    rng, rows = np.random.default_rng(0), height * 3 // 2
+    noise = rng.normal(0, 3, (rows + 500, width)).round().astype(np.int8)
     with av.open(str(source)) as container:
         for frame in container.decode(video=0):
-            planes = frame.reformat(1920, 1080, "yuv420p").to_ndarray()
-            yield cv2.add(planes, noise[(top := rng.integers(500)) : top + 1620], dtype=cv2.CV_8U)
+            planes = frame.reformat(width, height, "yuv420p").to_ndarray()
+            yield cv2.add(planes, noise[(top := rng.integers(500)) : top + rows], dtype=cv2.CV_8U)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 
-Advance = Callable[[int], None]
+Advance = Callable[[float], None]
 Display = Callable[[str, int], AbstractContextManager[Advance]]
 
 log = logging.getLogger("avreid")

@@ -16,7 +16,7 @@ from avreid.data.segments import (
     refuse_copies,
     refuse_leaks,
 )
-from avreid.data.splits import release_held_back, warn_of_untested
+from avreid.data.splits import may_be_tested, release_held_back, warn_of_untested
 from avreid.errors import DataError, listing
 from avreid.evaluation.cell import (
     Cell,
@@ -28,7 +28,7 @@ from avreid.evaluation.cell import (
 from avreid.evaluation.labelled_stream import LabelledStream
 from avreid.evaluation.recorder import StreamData
 from avreid.evaluation.step_files import open_step_files
-from avreid.features.probing import probe_segments, raise_faults
+from avreid.features.probing import raise_faults
 from avreid.features.store import FeatureStore
 from avreid.modality import Pair
 from avreid.models.classifier import Classifier
@@ -129,13 +129,15 @@ def _cells(
     tests = _test_conditions(fitted, recordings, test)
     if settings.stream.kind != "continual":
         recordings = [r for r in recordings if r.condition in (*tests, fitted.condition)]
-    segments, faults = probe_segments(recordings, settings)
+    if data is not None:
+        fitted.note_shown(path for recording in recordings for path in recording.files)
+    segments, faults = store.probe(
+        recordings, lambda own: [s for s in own if may_be_tested(s, settings.segments.enrol)]
+    )
     if faults and data is None:
         log.info("If the run's data has moved, give its new place as DATA.")
     segments = release_held_back(segments, fitted.enrolment.segments, settings.segments.enrol)
     testable = [segment for segment in segments if segment.split == "test"]
-    if data is not None:
-        fitted.note_shown(path for recording in recordings for path in recording.files)
     refuse_copies(segments)
     refuse_leaks(fitted.enrolment.segments, testable)
     raise_faults(faults | store.extract(testable))

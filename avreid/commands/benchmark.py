@@ -33,7 +33,7 @@ from avreid.evaluation.cell import (
 )
 from avreid.evaluation.open_set import stranger_draws
 from avreid.evaluation.step_files import open_step_files
-from avreid.features.probing import probe_segments, raise_faults
+from avreid.features.probing import raise_faults
 from avreid.features.store import FeatureStore
 from avreid.models.enrolment import Enrolment, require_two_people
 from avreid.reports.results import Results, write_results
@@ -80,7 +80,7 @@ def benchmark(
     recordings = find_recordings(data, settings.data)
     check_tuned_on(settings, {recording.person for recording in recordings})
     store = FeatureStore(settings)
-    segments, faults = probe_segments(recordings, settings)
+    segments, faults = store.probe(recordings)
     raise_faults(faults | store.extract(segments))
     enrolments, cells = _plan(segments, store)
     fingerprint = _fingerprint(segments, store, variants, handles)

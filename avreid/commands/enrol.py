@@ -16,7 +16,6 @@ from avreid.data.recording import NO_CONDITION, Recording, clean_name
 from avreid.data.segments import not_yet_enrolled, restricted
 from avreid.errors import DataError, RunError, SettingsError, counted, listing
 from avreid.features.cache import Cache
-from avreid.features.probing import probe_segments
 from avreid.features.store import FeatureStore
 from avreid.modality import MODALITIES, Modality
 from avreid.models.enrolment import Enrolment
@@ -87,7 +86,7 @@ def _enrol_recordings(
             for r in recordings
         ]
         run.note_shown(path for recording in recordings for path in recording.files)
-        segments, faults = probe_segments(recordings, run.settings)
+        segments, faults = store.probe(recordings, lambda own: [restricted(s, only) for s in own])
         digests = defaultdict[str, set[str]](set)
         for segment in segments:
             digests[segment.person].update(filter(None, segment.contents))

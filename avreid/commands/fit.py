@@ -16,7 +16,6 @@ from avreid.data.segments import (
 )
 from avreid.data.splits import release_held_back
 from avreid.errors import counted, listing
-from avreid.features.probing import probe_segments
 from avreid.features.store import FeatureStore
 from avreid.modality import MODALITIES
 from avreid.models.enrolment import Enrolment
@@ -55,7 +54,7 @@ def fit(
     refuse_reserved_names(recording.person for recording in recordings)
     condition = enrolment_condition(recordings, enrol and clean_name(enrol, "condition"))
     store = FeatureStore(settings)
-    segments, faults = probe_segments(recordings, settings)
+    segments, faults = store.probe(recordings, lambda own: enrolment_segments(own, condition))
     enrolment = gather_enrolment(segments, condition, store, faults, extract_enrolment)
     refuse_leaks(enrolment.segments, (s for s in segments if s.recording.split == "test"))
     _describe(segments, enrolment, condition, settings)

@@ -12,7 +12,8 @@ from avreid.conversation.stages import Stages
 from avreid.conversation.tables import Tables
 from avreid.data.discovery import media_files
 from avreid.errors import MediaError, counted, listing
-from avreid.features.probing import Faults, raise_faults
+from avreid.features.file_jobs import Faults
+from avreid.features.probing import raise_faults
 from avreid.features.store import FeatureStore
 from avreid.reports.timeline_files import Identified, write_timelines
 from avreid.reports.timeline_page import ReportOptions

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from avreid.data.segments import Segment
 from avreid.features.calibration import Calibration
-from avreid.features.probing import Faults
+from avreid.features.file_jobs import Faults
 from avreid.features.store import FeatureStore
 from avreid.modality import Pair
 from avreid.models.enrolment import Enrolment

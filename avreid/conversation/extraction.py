@@ -2,8 +2,9 @@
 
 import math
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import chain, islice, pairwise
 from pathlib import Path
 from typing import Any
@@ -11,20 +12,19 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from avreid._internal.progress import progress
 from avreid._internal.storage import value_digest
 from avreid.config import Settings, override
 from avreid.conversation.evidence import Evidence
 from avreid.conversation.observer import Observer
 from avreid.conversation.stages import Stages
-from avreid.errors import MediaError, ModelError
+from avreid.errors import ModelError
 from avreid.features.cache import Cache, span_name
-from avreid.features.probing import Faults
+from avreid.features.file_jobs import Faults, measure_ahead, run_by_file
 from avreid.media.damage import Damage
 from avreid.media.photos import is_photo
 from avreid.media.pictures import distinct_frames, read_frames, sample_times
 from avreid.media.sound import Span, read_sound
-from avreid.runtime.parallel import open_pool, stop_if_cancelled
+from avreid.runtime.parallel import Pool, open_pool, stop_if_cancelled
 
 # Files are observed in blocks of about this many seconds, with some sound from either side.
 _BLOCK, _CONTEXT = 30.0, 2.5
@@ -70,40 +70,24 @@ class EvidenceStore:
 
     def extract(self, paths: Sequence[Path]) -> tuple[list[Source], Faults]:
         """Fill the cache. Returns the files that could be read, and the others' faults."""
-        sources, faults = [], {}
-        with progress("Reading files", len(paths)) as advance:
-            for path in paths:
-                try:
-                    source = Source(path, self.cache.digest(path))
-                    source.seconds = self.cache.duration(path, source.digest, source.damage)
+        sources: list[Source] = []
+        faults: Faults = {}
+
+        def measured(pool: Pool) -> Iterator[Source]:
+            files = zip(paths, paths, strict=True)
+            for source in measure_ahead(partial(_measure, self.cache), files, pool, faults):
+                if source:
                     sources.append(source)
-                except MediaError as error:
-                    faults[path] = str(error)
-                advance(1)
-        faults |= self.fill(sources)
+                    yield source
+
+        with open_pool(self._settings) as pool:
+            faults |= self._fill(measured(pool), len(paths), pool)
         return [source for source in sources if source.path not in faults], faults
 
     def fill(self, sources: Sequence[Source]) -> Faults:
         """Observe whatever the cache lacks of them."""
-        faults = {}
-        missing = [
-            (source, [b for b in source.blocks if not self.cache.has(source.digest, self._key, b)])
-            for source in sources
-        ]
-        if total := sum(len(blocks) for _, blocks in missing):
-            with open_pool(self._settings) as pool, progress("Watching", total) as advance:
-                # A job decodes its stretch once, and one long file still fills all cores.
-                share = math.ceil(total / (4 * pool.size))
-                jobs = (
-                    _Job(source, blocks[first : first + share], self._settings, self._key)
-                    for source, blocks in missing
-                    for first in range(0, len(blocks), share)
-                )
-                for job, fault in pool.map(_work, jobs):
-                    advance(len(job.blocks))
-                    if fault:
-                        faults[job.source.path] = fault
-        return faults
+        with open_pool(self._settings) as pool:
+            return self._fill(sources, len(sources), pool)
 
     def read(self, source: Source) -> Iterator[Evidence]:
         """Block by block. A damaged or vanished entry is observed again."""
@@ -117,20 +101,35 @@ class EvidenceStore:
                 source.damage.add(*span, str(cause))  # type: ignore[call-arg]
             yield Evidence.from_arrays(arrays)
 
+    def _fill(self, sources: Iterable[Source], count: int, pool: Pool) -> Faults:
+        return run_by_file("Watching", _work, self._jobs(sources, pool.size), count, pool)
 
-def _work(job: _Job) -> str | None:
-    """Runs on a worker. Returns the file's fault, if it has one."""
+    def _jobs(self, sources: Iterable[Source], workers: int) -> Iterator[tuple[Path, list[_Job]]]:
+        """A job decodes its stretch once, and one long file still fills all cores."""
+        total = 0
+        for source in sources:
+            blocks = [b for b in source.blocks if not self.cache.has(source.digest, self._key, b)]
+            total += len(blocks)
+            share = max(1, math.ceil(total / (4 * workers)))
+            pieces = (blocks[first : first + share] for first in range(0, len(blocks), share))
+            yield source.path, [_Job(source, piece, self._settings, self._key) for piece in pieces]
+
+
+def _measure(cache: Cache, path: Path) -> Source:
+    source = Source(path, cache.digest(path))
+    source.seconds = cache.duration(path, source.digest, source.damage)
+    return source
+
+
+def _work(job: _Job) -> None:
+    """Runs on a worker."""
     if getattr(_thread, "key", None) != job.key:
         _thread.stages = Stages(job.settings)
         _thread.key = value_digest(_thread.stages.description)
     if _thread.key != job.key:
         raise ModelError("A worker has other models or plugin versions than this machine.")
-    try:
-        for _ in _observe(job, _thread.stages):
-            pass
-    except MediaError as error:
-        return str(error)
-    return None
+    for _ in _observe(job, _thread.stages):
+        pass
 
 
 def _observe(job: _Job, stages: Stages) -> Iterator[dict[str, NDArray[Any]]]:

@@ -14,8 +14,11 @@ from avreid.data.segments import Segment
 from avreid.errors import listing
 
 
-def assign_splits(segments: Iterable[Segment], enrol: int | str) -> list[Segment]:
-    seen: Counter[tuple[str, str]] = Counter()
+def assign_splits(
+    segments: Iterable[Segment], enrol: int | str, seen: Counter[tuple[str, str]] | None = None
+) -> list[Segment]:
+    """To assign a few at a time, give each call the same `seen`."""
+    seen = Counter() if seen is None else seen
     assigned = []
     for segment in segments:
         seen[segment.person, segment.condition] += 1
@@ -33,11 +36,16 @@ def release_held_back(
     contents = {segment.contents for segment in enrolled if any(segment.contents)}
     paths = {segment.recording.path for segment in enrolled}
     used = {s.condition for s in segments if s.recording.path in paths or s.contents in contents}
-    freed = {s.condition for s in segments if enrol == "all" or s.condition == NO_CONDITION} - used
     return [
-        replace(s, split="test") if s.condition in freed and not s.recording.split else s
+        replace(s, split="test") if s.condition not in used and may_be_tested(s, enrol) else s
         for s in segments
     ]
+
+
+def may_be_tested(segment: Segment, enrol: int | str) -> bool:
+    """Whether it is a test segment, or one that `release_held_back` could make so."""
+    releasable = enrol == "all" or segment.condition == NO_CONDITION
+    return segment.split == "test" or (releasable and not segment.recording.split)
 
 
 def warn_of_untested(segments: Sequence[Segment], tests: Sequence[str]) -> None:

@@ -1,8 +1,9 @@
 """From recordings to segments: each file is identified by content and measured once."""
 
-from collections.abc import Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from avreid._internal.progress import progress
@@ -12,15 +13,13 @@ from avreid.data.segments import Segment, cut, usable_span
 from avreid.data.splits import assign_splits
 from avreid.errors import DataError, MediaError
 from avreid.features.cache import Cache
+from avreid.features.file_jobs import Faults, measure_ahead
 from avreid.features.precomputed import load_features
 from avreid.media.photos import PHOTO_SECONDS, is_photo
 from avreid.modality import MODALITIES, Modality, each
+from avreid.runtime.parallel import Pool, open_pool
 
 _MOST_FAULTS_SHOWN = 50
-_FILES_AT_ONCE = 256
-
-# Why each file could not be read, as a message that names it.
-Faults = dict[Path, str]
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,27 +37,68 @@ def source_file(recording: Recording, modality: Modality, settings: Settings) ->
     return (modality == "audio" and recording.audio) or recording.path
 
 
+class Probe:
+    """Collects the `segments` of every readable recording, and the other files' `faults`."""
+
+    def __init__(
+        self, recordings: Sequence[Recording], settings: Settings, *, keep_tail: bool = False
+    ) -> None:
+        self._recordings, self._settings, self._keep_tail = recordings, settings, keep_tail
+        self.segments: list[Segment] = []
+        self.faults: Faults = {}
+        for modality in MODALITIES:
+            if recordings and not any(source_file(r, modality, settings) for r in recordings):
+                raise DataError(
+                    f"{modality}.features=precomputed needs a manifest that names files in a column"
+                    f" {modality}_features. For unlabelled features, use avreid.load's"
+                    " step_features."
+                )
+        # How many recordings use each file, in the order of first use.
+        self.files = Counter(path for recording in recordings for path in self._paths(recording))
+
+    def run(self, pool: Pool) -> Iterator[tuple[list[Segment], list[Path]]]:
+        """Each recording's segments, and the files that no later recording uses."""
+        settings, uses = self._settings, self.files.copy()
+        features = {
+            source_file(recording, modality, settings)
+            for modality in MODALITIES
+            if getattr(settings, modality).precomputed
+            for recording in self._recordings
+        }
+        jobs = ((path, (path, path in features)) for path in self.files)
+        measured = measure_ahead(partial(_measure, Cache(settings)), jobs, pool, self.faults)
+        facts: dict[Path, _Facts | None] = {}
+        seen: Counter[tuple[str, str]] = Counter()
+        for recording in self._recordings:
+            paths = self._paths(recording)
+            facts |= {path: next(measured) for path in paths if path not in facts}
+            known = {path: fact for path in paths if (fact := facts[path])}
+            segments = []
+            if len(known) == len(paths):
+                segments = _cut_recording(recording, known, settings, self._keep_tail)
+                segments = assign_splits(segments, settings.segments.enrol, seen)
+            self.segments += segments
+            uses.subtract(paths)
+            yield segments, [path for path in paths if not uses[path]]
+
+    def _paths(self, recording: Recording) -> list[Path]:
+        paths = (source_file(recording, modality, self._settings) for modality in MODALITIES)
+        return [path for path in dict.fromkeys(paths) if path]
+
+
 def probe_segments(
     recordings: Sequence[Recording], settings: Settings, *, keep_tail: bool = False
 ) -> tuple[list[Segment], Faults]:
-    """The segments of every readable recording, with their splits, and the other files' faults."""
-    files: dict[Path, bool] = {}
-    for modality in MODALITIES:
-        sources = [path for r in recordings if (path := source_file(r, modality, settings))]
-        if recordings and not sources:
-            raise DataError(
-                f"{modality}.features=precomputed needs a manifest that names files in a column"
-                f" {modality}_features. For unlabelled features, use avreid.load's step_features."
-            )
-        files |= dict.fromkeys(sources, getattr(settings, modality).precomputed)
-    facts, faults = _measure(files, Cache(settings))
-    segments = [
-        segment
-        for recording in recordings
-        if not any(source_file(recording, modality, settings) in faults for modality in MODALITIES)
-        for segment in _cut_recording(recording, facts, settings, keep_tail)
-    ]
-    return assign_splits(segments, settings.segments.enrol), faults
+    """The segments of every readable recording, with their splits, and the other files' faults.
+
+    If their features are wanted too, `FeatureStore.probe` saves reading the files again.
+    """
+    probe = Probe(recordings, settings, keep_tail=keep_tail)
+    local = open_pool(replace(settings, cluster=None))
+    with local as pool, progress("Reading files", len(probe.files)) as advance:
+        for _, finished in probe.run(pool):
+            advance(len(finished))
+    return probe.segments, probe.faults
 
 
 def raise_faults(faults: Mapping[Path, str]) -> None:
@@ -72,26 +112,13 @@ def raise_faults(faults: Mapping[Path, str]) -> None:
         raise MediaError(f"{count} cannot be read:{shown}{more}\nThe work on any others is kept.")
 
 
-def _measure(files: Mapping[Path, bool], cache: Cache) -> tuple[dict[Path, _Facts], Faults]:
-    facts, faults = {}, {}
-
-    def measure(path: Path) -> None:
-        try:
-            digest = cache.digest(path)
-            if files[path]:
-                facts[path] = _features_facts(path, digest)
-            else:
-                duration, photo = cache.duration(path, digest), is_photo(path)
-                facts[path] = _Facts(digest, None if photo else duration, photo)
-        except MediaError as error:
-            faults[path] = str(error)
-
-    paths = list(files)
-    with progress("Reading files", len(paths)) as advance, ThreadPoolExecutor(2) as executor:
-        for start in range(0, len(paths), _FILES_AT_ONCE):
-            for _ in executor.map(measure, paths[start : start + _FILES_AT_ONCE]):
-                advance(1)
-    return facts, faults
+def _measure(cache: Cache, file: tuple[Path, bool]) -> _Facts:
+    path, precomputed = file
+    digest = cache.digest(path)
+    if precomputed:
+        return _features_facts(path, digest)
+    duration, photo = cache.duration(path, digest), is_photo(path)
+    return _Facts(digest, None if photo else duration, photo)
 
 
 def _features_facts(path: Path, digest: str) -> _Facts:

@@ -3,7 +3,7 @@
 import math
 import threading
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass
 from itertools import chain, product
 from pathlib import Path
@@ -12,18 +12,20 @@ from typing import Any
 from avreid._internal.progress import progress
 from avreid._internal.storage import value_digest
 from avreid.config import Settings, override
+from avreid.data.recording import Recording
 from avreid.data.segments import Excerpt, Segment
-from avreid.errors import DataError, MediaError, ModelError
+from avreid.errors import DataError, ModelError
 from avreid.features.cache import Cache
 from avreid.features.calibration import Calibration
 from avreid.features.excerpts import read_excerpts
+from avreid.features.file_jobs import Faults, run_by_file
 from avreid.features.pipelines import Pipeline, build_pipeline
 from avreid.features.precomputed import PrecomputedPipeline
-from avreid.features.probing import Faults, raise_faults, source_file
+from avreid.features.probing import Probe, raise_faults, source_file
 from avreid.features.protocols import Rows, absent
 from avreid.media.sound import Span
 from avreid.modality import MODALITIES, Modality, Pair, each
-from avreid.runtime.parallel import open_pool, stop_if_cancelled
+from avreid.runtime.parallel import Pool, open_pool, stop_if_cancelled
 
 _JOB_SECONDS = 60
 _thread = threading.local()
@@ -48,6 +50,10 @@ class _Job:
     description: dict[str, Any]
 
 
+# The spans that the cache lacks of one file.
+_Missing = dict[_Source, set[Span]]
+
+
 class FeatureStore:
     def __init__(self, settings: Settings) -> None:
         self.cache = Cache(settings)
@@ -69,28 +75,36 @@ class FeatureStore:
             self._check_sizes(segments, features.of(modality), modality)
         return features
 
+    def probe(
+        self,
+        recordings: Sequence[Recording],
+        wanted: Callable[[list[Segment]], Iterable[Segment]] = iter,
+    ) -> tuple[list[Segment], Faults]:
+        """As `probe_segments`, but extracts from each file while it is still in memory.
+
+        `wanted` picks from one recording's segments. It is only a guess at what will be needed, so
+        faults in extracting are left for `extract` or `load` to report.
+        """
+        probe, missing = Probe(recordings, self.settings), dict[Path, _Missing]()
+
+        def files(pool: Pool) -> Iterator[tuple[Path, _Missing]]:
+            for segments, finished in probe.run(pool):
+                self._note_missing(wanted(segments), missing)
+                yield from ((path, missing.pop(path, {})) for path in finished)
+
+        with open_pool(self.settings) as pool:
+            self._fill(files(pool), len(probe.files), pool)
+        return probe.segments, probe.faults
+
     def extract(self, segments: Sequence[Segment]) -> Faults:
         """Fill the cache, holding no features in memory."""
         self._extract_excerpts([segment for segment in segments if segment.excerpt])
-        missing: defaultdict[_Source, set[Span]] = defaultdict(set)
-        for segment in segments:
-            span = segment.start, segment.end
-            for source in filter(
-                None, (self._source(segment, modality) for modality in MODALITIES)
-            ):
-                if not self.cache.has(source.digest, source.key, span):
-                    missing[source].add(span)
-        faults: Faults = {}
-        if total := sum(map(len, missing.values())):
-            with (
-                open_pool(self.settings) as pool,
-                progress("Extracting features", total) as advance,
-            ):
-                for job, fault in pool.map(_work, self._jobs(missing, pool.size)):
-                    advance(len(job.spans))
-                    if fault:
-                        faults[job.source.path] = fault
-        return faults
+        missing: dict[Path, _Missing] = {}
+        self._note_missing(segments, missing)
+        if not missing:
+            return {}
+        with open_pool(self.settings) as pool:
+            return self._fill(missing.items(), len(missing), pool)
 
     def rows(self, segment: Segment, modality: Modality) -> Rows:
         """One segment's rows, (rows, dim). A damaged or vanished entry is extracted again."""
@@ -161,31 +175,34 @@ class FeatureStore:
             key = value_digest([key, asdict(segment.excerpt)])
         return _Source(modality, path, boxes, segment.contents.of(modality), key)
 
-    def _jobs(self, missing: dict[_Source, set[Span]], workers: int) -> list[_Job]:
+    def _note_missing(self, segments: Iterable[Segment], missing: dict[Path, _Missing]) -> None:
+        for segment, modality in product(segments, MODALITIES):
+            source, span = self._source(segment, modality), (segment.start, segment.end)
+            if source and not self.cache.has(source.digest, source.key, span):
+                missing.setdefault(source.path, {}).setdefault(source, set()).add(span)
+
+    def _fill(self, files: Iterable[tuple[Path, _Missing]], count: int, pool: Pool) -> Faults:
+        return run_by_file("Extracting features", _work, self._jobs(files, pool.size), count, pool)
+
+    def _jobs(
+        self, files: Iterable[tuple[Path, _Missing]], workers: int
+    ) -> Iterator[tuple[Path, list[_Job]]]:
         """A job decodes its stretch once. Video is shared out, so one long file fills all cores."""
-        video_spans = sum(
-            len(spans) for source, spans in missing.items() if source.modality == "video"
-        )
-        # A job starts at a key frame up to ten seconds early, so short ones waste much.
-        shortest = min(video_spans / workers, _JOB_SECONDS / self.settings.segments.seconds)
-        share = math.ceil(max(1, video_spans / (3 * workers), shortest))
-        jobs = []
-        for source, spans in missing.items():
-            for lane in _lanes(spans):
-                size = share if source.modality == "video" else len(lane)
-                pieces = (lane[start : start + size] for start in range(0, len(lane), size))
-                jobs += [
-                    _Job(source, p, self.settings, self.descriptions[source.modality])
-                    for p in pieces
-                ]
-        # Cheap audio jobs go last, to even out the workers' finishing times.
-        return sorted(
-            jobs,
-            key=lambda job: (
-                job.source.modality == "audio" and video_spans > share,
-                -len(job.spans),
-            ),
-        )
+        # What is to come is not known yet, so pieces grow with the work that has been seen.
+        video_spans = 0
+        for path, missing in files:
+            video_spans += sum(len(spans) for s, spans in missing.items() if s.modality == "video")
+            # A job starts at a key frame up to ten seconds early, so short ones waste much.
+            shortest = min(video_spans / workers, _JOB_SECONDS / self.settings.segments.seconds)
+            share = math.ceil(max(1, video_spans / (3 * workers), shortest))
+            jobs = []
+            for source, spans in missing.items():
+                for lane in _lanes(spans):
+                    size = share if source.modality == "video" else len(lane)
+                    pieces = (lane[start : start + size] for start in range(0, len(lane), size))
+                    description = self.descriptions[source.modality]
+                    jobs += [_Job(source, piece, self.settings, description) for piece in pieces]
+            yield path, jobs
 
     def _check_sizes(
         self, segments: Sequence[Segment], features: list[Rows], modality: Modality
@@ -210,8 +227,8 @@ def _lanes(spans: set[Span]) -> list[list[Span]]:
     return lanes
 
 
-def _work(job: _Job) -> str | None:
-    """Runs on a worker. Returns the file's fault, if it has one."""
+def _work(job: _Job) -> None:
+    """Runs on a worker."""
     # Detectors and networks are not thread-safe, so each thread keeps its own.
     built = vars(_thread).setdefault("pipelines", {})
     modality = job.source.modality
@@ -221,12 +238,8 @@ def _work(job: _Job) -> str | None:
         raise ModelError(
             f"A worker has other {modality} models or plugin versions than this machine."
         )
-    try:
-        for _ in _extract(job.source, job.spans, built[modality], Cache(job.settings)):
-            stop_if_cancelled()
-    except MediaError as error:
-        return str(error)
-    return None
+    for _ in _extract(job.source, job.spans, built[modality], Cache(job.settings)):
+        stop_if_cancelled()
 
 
 def _extract(

@@ -11,7 +11,7 @@ import pandas as pd
 from avreid._internal.storage import make_folder, open_text, write_atomically
 from avreid.conversation.draft import Taught
 from avreid.conversation.tables import Tables
-from avreid.features.probing import Faults
+from avreid.features.file_jobs import Faults
 from avreid.modality import MODALITIES
 from avreid.reports.exports import clock, elan, lanes, rttm, unique_keys, webvtt
 from avreid.reports.table import Table

@@ -13,7 +13,7 @@ from avreid._internal.progress import progress
 from avreid.conversation.extraction import Source
 from avreid.conversation.tables import Tables
 from avreid.data.recording import MAX_NAME
-from avreid.features.probing import Faults
+from avreid.features.file_jobs import Faults
 from avreid.reports.doubts import Stretch, stretches
 from avreid.reports.exports import Lane, labels, lanes
 from avreid.reports.page import inlined, write_page

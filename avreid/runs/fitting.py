@@ -9,7 +9,7 @@ from avreid.config import Settings, worth_remembering
 from avreid.data.recording import NO_CONDITION, Recording
 from avreid.data.segments import Segment, not_yet_enrolled
 from avreid.errors import DataError
-from avreid.features.probing import Faults
+from avreid.features.file_jobs import Faults
 from avreid.features.store import FeatureStore
 from avreid.models.enrolment import Enrolment
 from avreid.runs.run import Run

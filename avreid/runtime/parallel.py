@@ -52,6 +52,9 @@ class Pool:
         self._executor = executor
         self.size = size
 
+    def submit(self, work: Callable[[Job], Result], job: Job) -> Future[Result]:
+        return self._executor.submit(_on_one_thread, work, job)
+
     def map(
         self, work: Callable[[Job], Result], jobs: Iterable[Job]
     ) -> Iterator[tuple[Job, Result]]:
@@ -60,7 +63,7 @@ class Pool:
         running: dict[Future[Result], Job] = {}
         while True:
             for job in islice(waiting, 4 * self.size - len(running)):
-                running[self._executor.submit(_on_one_thread, work, job)] = job
+                running[self.submit(work, job)] = job
             if not running:
                 return
             for future in wait(running, return_when=FIRST_COMPLETED).done:

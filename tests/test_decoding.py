@@ -6,6 +6,8 @@ from fractions import Fraction
 import av
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from scipy.signal import correlate, resample_poly
 
 from avreid.errors import MediaError
@@ -13,6 +15,7 @@ from avreid.features.audio.activity import prepare_speech
 from avreid.media.container import measure_duration
 from avreid.media.pictures import read_frames, sample_times
 from avreid.media.sound import read_sound
+from avreid.media.video_decoder import VideoDecoder
 from tests.helpers import voice, write_media
 
 SPEECH = voice(seconds=4)
@@ -132,6 +135,50 @@ def test_a_frame_is_the_same_whatever_else_is_asked_for(tmp_path, name, open_gro
         assert all(
             np.array_equal(f.image, every[n].image) for f, n in zip(frames, wanted, strict=True)
         )
+
+
+@pytest.mark.parametrize(
+    ("name", "codec", "options"),
+    [
+        ("a.mp4", "libx264", {"x264-params": "keyint=10:scenecut=0:bframes=0"}),
+        ("a.ts", "libx264", {"x264-params": "keyint=10:scenecut=0:bframes=0"}),
+        ("a.mov", "libx265", {"x265-params": "keyint=10:scenecut=0:bframes=0:log-level=error"}),
+        ("a.webm", "libvpx", {"g": "10", "keyint_min": "10"}),
+    ],
+)
+def test_frames_after_a_groups_last_sample_are_not_decoded(
+    tmp_path, monkeypatch, name, codec, options
+):
+    path = write_media(tmp_path / name, IMAGES, video_codec=codec, options=options)
+    decode, decoded = VideoDecoder._decode, []
+    monkeypatch.setattr(VideoDecoder, "_decode", lambda s, p: decoded.append(p) or decode(s, p))
+    wanted = list(range(2, 100, 10))
+    assert numbers_at(path, [(number + 0.5) / 25 for number in wanted]) == wanted
+    assert sum(packet is not None for packet in decoded) == 30
+
+
+@given(st.sets(st.integers(0, 99), min_size=1, max_size=15))
+def test_any_choice_of_frames_comes_out_the_same(short_groups, numbers):
+    for path, every in short_groups.items():
+        frames = read_frames(path, [(number + 0.5) / 25 for number in sorted(numbers)])
+        for frame, number in zip(frames, sorted(numbers), strict=True):
+            assert np.array_equal(frame.image, every[number])
+
+
+@pytest.fixture(scope="module")
+def short_groups(tmp_path_factory):
+    """Files with a key frame every few frames, each with all its pictures."""
+    folder, files = tmp_path_factory.mktemp("groups"), {}
+    for name, codec, options in [
+        ("closed.mp4", "libx264", {"x264-params": "keyint=9:b-adapt=0"}),
+        ("open.mkv", "libx264", {"x264-params": "keyint=9:b-adapt=0:open-gop=1"}),
+        ("open.mp4", "libx265", {"x265-params": "keyint=9:log-level=error"}),
+        ("open.mpg", "mpeg2video", {"g": "9", "bf": "2"}),
+    ]:
+        path = write_media(folder / name, IMAGES, video_codec=codec, options=options)
+        with av.open(str(path)) as container:
+            files[path] = [frame.to_ndarray(format="rgb24") for frame in container.decode(video=0)]
+    return files
 
 
 @pytest.mark.parametrize("name", ["a.mp4", "a.mkv", "a.ts"])

@@ -37,18 +37,25 @@ _NO_INDEX = (
 
 
 @contextmanager
-def open_media(path: Path) -> Iterator[InputContainer]:
-    """Any FFmpeg error in the block becomes a MediaError that names the file."""
+def open_media(path: Path, *, pictures: bool = True) -> Iterator[InputContainer]:
+    """Any FFmpeg error in the block becomes a MediaError that names the file.
+
+    Without `pictures`, the caller will decode none.
+    """
     if not path.is_file():
         raise MediaError(f"{path}: there is no such file")
     if not path.stat().st_size:
         raise MediaError(f"{path}: the file is empty")
+    options = {"max_pixels": str(MAX_PIXELS)}
+    if not pictures and path.suffix.lower() in (".mp4", ".mov"):
+        # FFmpeg decodes a few frames to learn about a stream, but these files' headers say enough.
+        options["skip_frame"] = "all"
     try:
         # The prefix stops a name with a colon from being read as a protocol.
         with av.open(
             f"file:{path.absolute()}",
             container_options=_OPTIONS,
-            options={"max_pixels": str(MAX_PIXELS)},
+            options=options,
             metadata_errors="ignore",
         ) as container:
             yield container
@@ -119,7 +126,7 @@ def measure_duration(path: Path, damage: Damage | None = None) -> float:
     if is_photo(path):
         check_frame_size(path, *photo_size(path))
         return PHOTO_SECONDS
-    with open_media(path) as container:
+    with open_media(path, pictures=False) as container:
         if not (streams := media_streams(container)):
             raise MediaError(f"{path}: it holds neither sound nor video")
         if video := video_stream(container):

@@ -127,7 +127,7 @@ def _decoded(
     path: Path, track: int | None, damage: Damage | None
 ) -> Iterator[tuple[float | None, av.AudioFrame]]:
     """Each frame of a track that decodes, with its time if it has one."""
-    with open_media(path) as container:
+    with open_media(path, pictures=False) as container:
         if not (streams := audio_streams(container)):
             return
         stream = streams[_spoken_track(path, len(streams)) if track is None else track]

@@ -91,13 +91,16 @@ class VideoDecoder:
         can_skip = exact and codec.name in _SKIPPABLE_CODECS
         waiting: list[tuple[av.Packet, bool]] = []
         # What comes before the first key frame, as in a cut broadcast, cannot be decoded.
-        for packet, start, end in dropwhile(lambda timed: not timed[0].is_keyframe, self._timed()):
+        packets = dropwhile(lambda timed: not timed[0].is_keyframe, self._timed())
+        for packet, start, end, closed in packets:
             self._reach = max(self._reach, start + (packet.duration or 0) * self._tick)
             upcoming = bisect_left(stamps, start)
             wanted = not exact or (upcoming < len(stamps) and stamps[upcoming] < end)
             # Frames stored after a key frame may show before it, and need the group before.
-            restart = self._jump and packet.is_keyframe and len(waiting) > _REORDER
-            if restart and bisect_left(stamps, start - _REORDER * (end - start)) == upcoming:
+            far = len(waiting) > _REORDER and (
+                bisect_left(stamps, start - _REORDER * (end - start)) == upcoming
+            )
+            if self._jump and packet.is_keyframe and waiting and (closed or far):
                 waiting.clear()
                 yield from self._drain()
                 codec.flush_buffers()
@@ -146,8 +149,9 @@ class VideoDecoder:
         if self._awaited is not None:
             raise CannotJumpError
 
-    def _timed(self) -> Iterator[tuple[av.Packet, float, float]]:
-        """Each packet, with when its frame appears and when the next does. Unknown is unbounded."""
+    def _timed(self) -> Iterator[tuple[av.Packet, float, float, bool]]:
+        """Each packet, with when its frame appears and when the next does, and whether it is a key
+        frame that shows before all that is stored after it. An unknown time is unbounded."""
         packets = (packet for packet in self._packets if packet.stream_index == self._stream.index)
         ahead = deque(islice(packets, _REORDER))
         near = deque((packet.pts for packet in ahead), maxlen=2 * _REORDER + 1)
@@ -157,9 +161,10 @@ class VideoDecoder:
                 near.append(later.pts)
             packet = ahead.popleft()
             if (pts := packet.pts) is None:
-                yield packet, -inf, inf
+                yield packet, -inf, inf, False
                 continue
             if packet.is_keyframe:
                 insort(self._keys, pts * self._tick)
             following = min((p for p in near if p is not None and p > pts), default=inf)
-            yield packet, pts * self._tick, following * self._tick
+            closed = packet.is_keyframe and all(p.pts is not None and p.pts > pts for p in ahead)
+            yield packet, pts * self._tick, following * self._tick, closed

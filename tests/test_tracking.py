@@ -6,6 +6,7 @@ import subprocess
 import psutil
 import pytest
 import torch
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import avreid
 from avreid.config import load_settings
@@ -129,3 +130,23 @@ def test_a_method_runs_on_one_thread_unless_threads_sleep(feature_run, monkeypat
         assert threads == {1, 2}
     finally:
         torch.set_num_threads(1)
+
+
+def test_numpy_computes_on_one_thread_and_gets_its_threads_back(feature_run):
+    def blas_threads():
+        return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
+
+    class Counting(Base):
+        def predict(self, observation):
+            seen.update(blas_threads())
+            return super().predict(observation)
+
+    seen = set()
+    with threadpool_limits(2, "blas"):
+        before = blas_threads()
+        recogniser = avreid.load(feature_run, method=Counting, overrides=["identify.false_alarm=1"])
+        recogniser.step_features([torch.ones(16), None])
+        with open_pool(load_settings(None, [])) as pool:
+            [(_, in_worker)] = pool.map(lambda _: blas_threads(), [None])
+        assert seen == in_worker == {1}
+        assert blas_threads() == before

@@ -8,7 +8,7 @@ from lightning import LightningModule
 from avreid.adaptation.adapter import Adapter, Step
 from avreid.adaptation.protocols import Observation, Setup
 from avreid.modality import MODALITIES, Pair
-from avreid.runtime.parallel import stop_if_cancelled
+from avreid.runtime.parallel import one_blas_thread, stop_if_cancelled
 from avreid.runtime.variants import MethodSpec, variant_of
 
 
@@ -35,7 +35,8 @@ class AdaptationModule(LightningModule):
         stop_if_cancelled()
         if observation.audio.rows.is_inference():
             observation = Pair(*(view.to(view.rows.device, copy=True) for view in observation))
-        step = self.adapter.step(observation)
+        with one_blas_thread():
+            step = self.adapter.step(observation)
         if self.trainer.loggers:
             rhos = zip(MODALITIES, step.pseudo_labels, strict=True)
             self.log_step(

@@ -1,12 +1,16 @@
 """Running independent jobs on local cores or on a Dask cluster, through one interface."""
 
 import os
+import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Executor, Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
+from functools import lru_cache
 from itertools import islice
 from typing import TypeVar
+
+from threadpoolctl import ThreadpoolController
 
 from avreid.config import Settings
 from avreid.errors import SettingsError
@@ -29,20 +33,35 @@ def stop_if_cancelled() -> None:
 
 
 @contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """NumPy's OpenBLAS cannot be told to sleep within a product, and on a busy machine two of its
+    threads take thirty times as long as one."""
+    with _blas_libraries(len(sys.modules)).limit(limits=1):
+        yield
+
+
+@lru_cache(1)
+def _blas_libraries(imported_modules: int) -> ThreadpoolController:
+    """Finding them takes milliseconds, and only an import can add one."""
+    return ThreadpoolController().select(user_api="blas")
+
+
+@contextmanager
 def without_spinning() -> Iterator[None]:
     """OpenMP's threads spin while they wait for each other, and so take many times longer on a
     busy machine. Unless they were told to sleep before torch was imported, use only one."""
     import torch
 
     threads = torch.get_num_threads()
-    if threads == 1 or os.environ.get("OMP_WAIT_POLICY", "").upper() == "PASSIVE":
-        yield
-        return
-    torch.set_num_threads(1)
-    try:
-        yield
-    finally:
-        torch.set_num_threads(threads)
+    with one_blas_thread():
+        if threads == 1 or os.environ.get("OMP_WAIT_POLICY", "").upper() == "PASSIVE":
+            yield
+            return
+        torch.set_num_threads(1)
+        try:
+            yield
+        finally:
+            torch.set_num_threads(threads)
 
 
 class Pool:
@@ -74,7 +93,8 @@ class Pool:
 def open_pool(settings: Settings) -> Iterator[Pool]:
     # torch's Metal backend is not safe to call from several threads.
     workers = 1 if settings.device == "mps" else settings.workers
-    with _cluster(settings.cluster) if settings.cluster else _local(workers) as pool:
+    opened = _cluster(settings.cluster) if settings.cluster else _local(workers)
+    with one_blas_thread(), opened as pool:
         yield pool
 
 

@@ -4,6 +4,7 @@ import gc
 import json
 import shutil
 import weakref
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -25,6 +26,7 @@ from avreid.features.probing import probe_segments
 from avreid.plugin import Base
 from avreid.runs.run import open_run
 from avreid.runtime.outputs import RESULTS_FOLDER
+from avreid.runtime.parallel import open_pool
 from tests.helpers import (
     PRECOMPUTED,
     SMALL,
@@ -70,6 +72,18 @@ def test_the_oracle_is_taught_the_truth(shifted):
     assert np.array_equal(
         run_trial("oracle", setup, test_stream).stream.pseudo_labels, test_stream.truth[:2]
     )
+
+
+def test_orders_shared_among_workers_are_recorded_as_by_one(shifted, monkeypatch):
+    setup, test_stream = shifted
+    monkeypatch.setattr("avreid.evaluation.trial._STREAMS_AT_ONCE", 1)
+    alone = run_trial("oracle", setup, test_stream, test_stream)
+    with open_pool(replace(setup.settings, workers=3)) as pool:
+        shared = run_trial("oracle", setup, test_stream, test_stream, pool=pool)
+    for one, several in ((alone.stream, shared.stream), (alone.retest, shared.retest)):
+        assert one.ranks.all()
+        for name in ("predicted", "common", "ranks", "pseudo_labels", "strengths", "scores"):
+            assert np.array_equal(getattr(one, name), getattr(several, name))
 
 
 def test_the_oracle_cannot_run_without_labels(feature_run):

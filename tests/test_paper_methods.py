@@ -16,7 +16,7 @@ from avreid.adaptation.parts import neutral_fill
 from avreid.adaptation.protocols import RhoInput
 from avreid.features.protocols import absent
 from avreid.modality import Pair
-from avreid.models.products import project, project_each, project_each_back
+from avreid.models.products import add_product, multiply, project
 from tests.helpers import observe, synthetic_rows, synthetic_setup
 from tools.eq10 import Eq10
 
@@ -144,12 +144,39 @@ def test_a_modality_says_nothing_about_people_it_never_met():
     assert filled[0].tolist() == pytest.approx([0.45, 0.05, 0.25, 0.25])
 
 
-@pytest.mark.parametrize(("streams", "count"), [(1, 1), (1, 12), (2, 12)])
+@pytest.mark.parametrize(("streams", "count"), [(1, 1), (2, 12), (2, 0)])
 def test_the_fast_products_equal_the_plain_ones(streams, count):
     generator = torch.Generator().manual_seed(0)
     matrices, inputs, errors = (
         torch.randn(streams, *shape, generator=generator) / 10
-        for shape in ((256, 300), (count, 300), (count, 256))
+        for shape in ((600, 1000), (count, 1000), (count, 600))
     )
-    torch.testing.assert_close(project_each(inputs, matrices), inputs @ matrices.mT)
-    torch.testing.assert_close(project_each_back(errors, matrices), errors @ matrices)
+    torch.testing.assert_close(multiply(inputs, matrices.mT), inputs @ matrices.mT)
+    torch.testing.assert_close(multiply(errors, matrices[0]), errors @ matrices[0])
+    expected = matrices + errors.mT @ inputs
+    add_product(matrices, errors.mT, inputs)
+    torch.testing.assert_close(matrices, expected)
+
+
+def test_single_precision_follows_autograd_whatever_the_segments_lengths():
+    setup, rng = synthetic_setup(overrides=[f"adapt.rate={RATE}"]), np.random.default_rng(0)
+    adapter, reference = (Adapter.build(m, setup, 1) for m in ("kld", Eq10))
+    # Single rows first, so that the list is already past the limit for longer segments.
+    for rows in [1] * 8 + [4, 1] * 10:
+        audio, video = synthetic_rows(rng.integers(4), rng, shift=1.0)
+        observation = observe(setup, Pair(audio, video[:rows]))
+        got, wanted = (a.step(observation).prediction for a in (adapter, reference))
+        torch.testing.assert_close(got.posteriors, wanted.posteriors, atol=1e-5, rtol=0)
+
+
+def test_segments_scored_together_get_the_answers_they_get_alone():
+    setup, rng = synthetic_setup(overrides=[f"adapt.rate={RATE}"]), np.random.default_rng(0)
+    adapter = Adapter.build("kld", setup, 2)
+    segments = [synthetic_rows(person % 4, rng, shift=1.0) for person in range(12)]
+    segments[3] = Pair(absent(), segments[3].video)
+    observations = [observe(setup, *segments[n : n + 2]) for n in range(0, 12, 2)]
+    for observation in observations:
+        adapter.step(observation)
+    for observation, got in zip(observations, adapter.predict_all(observations), strict=True):
+        wanted = adapter.predict(observation)
+        torch.testing.assert_close((*got.posteriors, got.fused), (*wanted.posteriors, wanted.fused))

@@ -1,6 +1,6 @@
 """One step of any method: predict, then learn. Evaluation and live use both come through here."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, Self
@@ -57,6 +57,17 @@ class Adapter:
     def predict(self, observation: Observation) -> Prediction:
         with self.plugin.blamed():
             prediction = self.method.predict(observation)
+        return self._checked(observation, prediction)
+
+    def predict_all(self, observations: Sequence[Observation]) -> Iterator[Prediction]:
+        """For segments that will not be learned from, which some methods score faster together."""
+        if not hasattr(self.method, "predict_all"):
+            return map(self.predict, observations)
+        with self.plugin.blamed():
+            predictions = self.method.predict_all(observations)
+        return map(self._checked, observations, predictions)
+
+    def _checked(self, observation: Observation, prediction: Prediction) -> Prediction:
         self.plugin.require(isinstance(prediction, Prediction), "must return a Prediction")
         audio, video = observation.audio.present, observation.video.present
         shape = torch.Size([len(audio), self.setup.people])

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from copy import deepcopy
+from dataclasses import replace
 
 from avreid._internal.progress import log, progress
 from avreid.adaptation.protocols import Setup
@@ -38,7 +39,7 @@ from avreid.runs.run import Run, open_run
 from avreid.runtime.handles import Callbacks, Handles, Loggers, TrainerOptions
 from avreid.runtime.loggers import open_loggers
 from avreid.runtime.outputs import RESULTS_FOLDER, StrPath
-from avreid.runtime.parallel import without_spinning
+from avreid.runtime.parallel import open_pool, without_spinning
 from avreid.runtime.registry import check_names
 from avreid.runtime.scratch import output_folder
 from avreid.runtime.variants import MethodSpec, checked_variants
@@ -83,9 +84,11 @@ def adapt_test(
         with (
             open_step_files(stage, settings.report.posteriors) as files,
             progress("Adapting", len(cells) * len(variants)) as advance,
+            open_pool(replace(settings, cluster=None)) as pool,
         ):
+            workers = None if handles.serial or settings.device != "cpu" else pool
             for cell in cells:
-                runner = CellRunner(cell, setup, fitted.people, store, files, handles)
+                runner = CellRunner(cell, setup, fitted.people, store, files, handles, workers)
                 for variant in variants:
                     runner.run(variant)
                     advance(1)

@@ -74,7 +74,7 @@ def benchmark(
     for name in settings.benchmark.adaptive_rhos:
         locate("rho", name)
     handles = Handles.of(callbacks, logger, trainer)
-    if settings.cluster and (handles.callbacks or handles.loggers):
+    if settings.cluster and handles.serial:
         raise SettingsError("callbacks= and logger= cannot follow the work onto a cluster.")
     folder = output_folder(BENCHMARK_FOLDER, output, overwrite, settings)
     recordings = find_recordings(data, settings.data)
@@ -213,9 +213,7 @@ def _run_cells(
     needed = [
         fit for enrol in dict.fromkeys(job.cell.enrol for job in waiting) for fit in fits[enrol]
     ]
-    # Callbacks and loggers keep state, and expect one Trainer at a time.
-    serial = handles.callbacks or handles.loggers
-    with open_pool(replace(settings, workers=1) if serial else settings) as pool:
+    with open_pool(replace(settings, workers=1) if handles.serial else settings) as pool:
         with progress("Training", len(needed)) as advance:
             for _ in pool.map(fit_models, needed):
                 advance(1)

@@ -19,6 +19,7 @@ from avreid.evaluation.step_files import StepFiles
 from avreid.evaluation.trial import Trial, run_trial
 from avreid.features.store import FeatureStore
 from avreid.runtime.handles import Handles
+from avreid.runtime.parallel import Pool
 from avreid.runtime.variants import Variant, variant_of
 
 # Records by table name.
@@ -82,9 +83,11 @@ class CellRunner:
         store: FeatureStore,
         files: StepFiles,
         handles: Handles,
+        pool: Pool | None = None,
     ) -> None:
         self.tables: Tables = defaultdict(list)
         self._cell, self._setup, self._files, self._handles = cell, setup, files, handles
+        self._pool = pool
         self._name = f"{cell.enrol}>{'+'.join(cell.tests)}"
         files.write_arrays({f"{self._name}/people": np.array(people)})
         stream = setup.settings.stream
@@ -133,7 +136,9 @@ class CellRunner:
 
     def _trial(self, method: Variant, retest: LabelledStream | None) -> Trial:
         name = f"step/{self._name}/{method.label}"
-        return run_trial(method, self._setup, self._test_stream, retest, self._handles, name)
+        return run_trial(
+            method, self._setup, self._test_stream, retest, self._handles, name, self._pool
+        )
 
     def _tag(self, test: str, method: str) -> Record:
         return {

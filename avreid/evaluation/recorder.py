@@ -1,5 +1,6 @@
 """A test stream as Lightning data, and the callback that records a method's answers to it."""
 
+import threading
 from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
@@ -19,6 +20,7 @@ OUTPUTS = ("audio", "video", "fused")
 SCORE_BINS = 2048
 _LOG_ODDS_RANGE = 32.0
 _VALUES_AT_ONCE = 2**20
+_SHARED_TOTALS = threading.Lock()
 
 
 class StreamData(LightningDataModule):
@@ -44,6 +46,7 @@ class Recorder(Callback):
     """Reduces the steps of an `AdaptationModule` on a `StreamData` to what the metrics need.
 
     Arrays are (outputs, steps, orders); the first axis runs over `OUTPUTS`, or the modalities.
+    Shallow copies share them, so several threads can each record some orders.
     """
 
     def __init__(self, test_stream: LabelledStream, keep_posteriors: bool = False) -> None:
@@ -85,8 +88,9 @@ class Recorder(Callback):
         common = self._fusion(observation, posteriors)
         self._fusion.observe(observation, common, each(lambda m: observation.of(m).present))
         self.common[index, self._orders] = _answers(common.fused).cpu().numpy()
-        for name, value in step.scalars.items():
-            self.scalars[name][index, self._orders] = value
+        with _SHARED_TOTALS:
+            for name, value in step.scalars.items():
+                self.scalars[name][index, self._orders] = value
         if trainer.loggers:
             answers = _answers(torch.stack([*posteriors, step.prediction.fused])).cpu().numpy()
             right = 100 * (answers == self._truth[:, index, self._orders]).mean(1)
@@ -139,7 +143,8 @@ class Recorder(Callback):
             (outputs * self.scores.shape[1] + conditions) * 2 + (people == truth)
         ) * SCORE_BINS + bins
         counts = torch.bincount(cells[present].flatten(), minlength=self.scores.size)
-        self.scores += counts.view(self.scores.shape).numpy()
+        with _SHARED_TOTALS:
+            self.scores += counts.view(self.scores.shape).numpy()
 
 
 def _answers(posteriors: torch.Tensor) -> torch.Tensor:

@@ -1,46 +1,61 @@
 """The matrix products that evaluation spends its time in.
 
-torch's default, MKL, runs at half of oneDNN's speed on AMD processors.
+On the CPU they go through NumPy. torch's library, MKL, takes up to twice as long on AMD
+processors, above all for a few rows against a large matrix.
 """
+
+from typing import Any
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-# For a smaller matrix, changing the rows' layout costs more than it saves.
-_FEWEST_WEIGHTS = 2**16
-# With fewer rows, or several matrices, reading them is the work, which a batched call does best.
-_FEWEST_ROWS = 4
+# A block of this many values stays in the processor's cache between being made and being added.
+_BLOCK = 2**19
+
+
+def multiply(left: Tensor, right: Tensor) -> Tensor:
+    """`left` (streams, rows, n) times `right`, which is (streams, n, m) or one (n, m) for all.
+
+    No gradient flows through it.
+    """
+    if not _suits_numpy(left, right):
+        return left.detach() @ right.detach()
+    # NumPy would read a shared matrix once for each stream.
+    rows = left.flatten(end_dim=-2) if right.ndim == 2 else left
+    product = torch.from_numpy(rows.detach().numpy() @ right.detach().numpy())
+    return product.view(*left.shape[:-1], right.shape[-1])
+
+
+def add_product(matrices: Tensor, left: Tensor, right: Tensor) -> None:
+    """Add `left` (streams, m, n) times `right` (streams, n, k) to `matrices` (streams, m, k)."""
+    if not _suits_numpy(left, right) or matrices.numel() <= _BLOCK:
+        matrices.baddbmm_(left, right)
+        return
+    size = max(1, _BLOCK // matrices.shape[2])
+    for matrix, rows, columns in zip(matrices, left, right, strict=True):
+        for block, part in zip(matrix.split(size), rows.split(size), strict=True):
+            block.add_(multiply(part, columns))
 
 
 def project(rows: Tensor, matrix: Tensor) -> Tensor:
-    """`rows` (..., inputs) through a fixed, contiguous `matrix` (outputs, inputs)."""
-    if not _suits_onednn(rows, matrix):
+    """`rows` (..., inputs) through `matrix` (outputs, inputs), with gradients."""
+    if matrix.requires_grad or rows.ndim < 2 or not _suits_numpy(rows, matrix):
         return F.linear(rows, matrix)
-    product = F.linear(rows.reshape(-1, matrix.shape[1]).to_mkldnn(), matrix).to_dense()
-    return product.view(*rows.shape[:-1], -1)
+    product: Tensor = _ThroughFixed.apply(rows, matrix)  # type: ignore[no-untyped-call]
+    return product
 
 
-def project_each(rows: Tensor, matrices: Tensor) -> Tensor:
-    """Each stream's `rows` (streams, n, inputs) through its matrix (streams, outputs, inputs)."""
-    return project(rows, matrices[0]) if _is_one_block(rows, matrices) else rows @ matrices.mT
+class _ThroughFixed(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, rows: Tensor, matrix: Tensor) -> Tensor:
+        context.matrix = matrix
+        return multiply(rows, matrix.T)
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None]:  # type: ignore[override]
+        return project(gradient, context.matrix.T), None
 
 
-def project_each_back(rows: Tensor, matrices: Tensor) -> Tensor:
-    """As `project_each`, from (streams, n, outputs) to (streams, n, inputs)."""
-    if not _is_one_block(rows, matrices):
-        return rows @ matrices
-    product: Tensor = torch.ops.aten.mkldnn_linear_backward_input(
-        (rows.shape[1], matrices.shape[2]), rows[0].to_mkldnn(), matrices[0]
-    )
-    return product.to_dense()[None]
-
-
-def _is_one_block(rows: Tensor, matrices: Tensor) -> bool:
-    return len(rows) == 1 and rows.shape[1] >= _FEWEST_ROWS and _suits_onednn(rows, matrices[0])
-
-
-def _suits_onednn(rows: Tensor, matrix: Tensor) -> bool:
-    worthwhile = rows.numel() > 0 and matrix.numel() >= _FEWEST_WEIGHTS
-    supported = rows.is_cpu and rows.dtype == torch.float32 and not matrix.requires_grad
-    return worthwhile and supported and torch.backends.mkldnn.is_available()
+def _suits_numpy(left: Tensor, right: Tensor) -> bool:
+    return left.is_cpu and left.dtype == right.dtype == torch.float32

@@ -44,6 +44,11 @@ class Handles:
         scoring = [c for c in given if isinstance(c, EarlyStopping | ModelCheckpoint)]
         return cls(given, loggers, options, [(c, deepcopy(vars(c))) for c in scoring])
 
+    @property
+    def serial(self) -> bool:
+        """Callbacks and loggers keep state, and expect one Trainer at a time."""
+        return bool(self.callbacks or self.loggers)
+
     def adding(self, *callbacks: "Callback", loggers: Iterable["Logger"] = ()) -> Self:
         return replace(
             self, callbacks=[*self.callbacks, *callbacks], loggers=[*self.loggers, *loggers]

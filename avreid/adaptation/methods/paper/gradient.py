@@ -1,6 +1,7 @@
 """The paper's methods: one SGD step a segment on Eq. 10."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -19,6 +20,8 @@ _OTHER = Pair("video", "audio")
 
 class GradientMethod(Base, ABC):
     """Subclasses say who teaches, and how firmly."""
+
+    bound_by_products = True
 
     def __init__(
         self,
@@ -50,6 +53,17 @@ class GradientMethod(Base, ABC):
         traces = each(lambda m: self.models.of(m).forward(observation.of(m).rows))
         posteriors = each(lambda m: observation.of(m).average(traces.of(m).posteriors))
         return self.fusion(observation, posteriors, traces)
+
+    def predict_all(self, observations: Sequence[Observation]) -> list[Prediction]:
+        """In one pass, which reads each stream's weights once. They cannot be learned from."""
+
+        def posteriors(modality: Modality) -> list[Tensor]:
+            views = [observation.of(modality) for observation in observations]
+            trace = self.models.of(modality).forward(torch.cat([v.rows for v in views], 1))
+            parts = trace.posteriors.split([view.rows.shape[1] for view in views], 1)
+            return list(map(View.average, views, parts))
+
+        return list(map(self.fusion, observations, map(Pair, *each(posteriors))))
 
     def update(
         self, observation: Observation, prediction: Prediction, may_learn: Pair[Tensor]

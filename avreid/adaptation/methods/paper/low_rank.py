@@ -9,14 +9,13 @@ the matrix that it stands for, it is folded into a matrix per stream.
 """
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import torch
 from torch import Tensor, nn
 
 from avreid._internal.tensors import State, join, part
 from avreid.models.classifier import Classifier
-from avreid.models.products import project, project_each, project_each_back
+from avreid.models.products import add_product, multiply
 
 # Once each stream has its own matrix, the list only serves to make folds rare.
 _PAIRS_BETWEEN_FOLDS = 64
@@ -35,28 +34,23 @@ class _Layer:
 
     def forward(self, inputs: Tensor) -> Tensor:
         """(streams, rows, inputs) to (streams, rows, outputs), before scale and bias."""
-        if self._own is None:
-            product = project(inputs, self._trained)
-        else:
-            product = project_each(inputs, self._own)
+        product = multiply(inputs, self._matrix.mT)
         return self._with_pairs(product, inputs, self._inputs, self._errors)
 
     def backward(self, errors: Tensor) -> Tensor:
         """(streams, rows, outputs) to (streams, rows, inputs), before scale."""
-        if self._own is None:
-            product = project(errors, self._transposed)
-        else:
-            product = project_each_back(errors, self._own)
+        product = multiply(errors, self._matrix)
         return self._with_pairs(product, errors, self._errors, self._inputs)
 
     def add(self, inputs: Tensor, errors: Tensor) -> None:
         """Add the outer products of these rows."""
-        limit = (
-            self._break_even if self._own is None else min(self._break_even, _PAIRS_BETWEEN_FOLDS)
-        )
+        # With several rows a step, sharing the trained matrix saves only half of its cost.
+        limit = self._break_even // min(inputs.shape[1], 2)
+        if self._own is not None:
+            limit = min(limit, _PAIRS_BETWEEN_FOLDS)
         start, self._used = self._used, self._used + inputs.shape[1]
         if self._used > self._inputs.shape[1]:
-            size = limit + inputs.shape[1]
+            size = max(limit, start) + inputs.shape[1]
             self._inputs, self._errors = (
                 _widened(t, start, size) for t in (self._inputs, self._errors)
             )
@@ -74,23 +68,24 @@ class _Layer:
         self._inputs, self._errors = state["inputs"], state["errors"]
         self._used = self._inputs.shape[1]
 
-    @cached_property
-    def _transposed(self) -> Tensor:
-        return self._trained.T.contiguous()
+    @property
+    def _matrix(self) -> Tensor:
+        return self._trained if self._own is None else self._own
 
     def _with_pairs(self, product: Tensor, rows: Tensor, keys: Tensor, values: Tensor) -> Tensor:
         if self._used:
-            product.baddbmm_(rows @ keys[:, : self._used].mT, values[:, : self._used])
+            likeness = multiply(rows, keys[:, : self._used].mT)
+            product += multiply(likeness, values[:, : self._used])
         return product
 
     def _fold(self) -> None:
         errors, inputs = self._errors[:, : self._used].mT, self._inputs[:, : self._used]
         self._used = 0
         if self._own is None:
-            self._own = torch.baddbmm(self._trained, errors, inputs)
+            self._own = multiply(errors, inputs).add_(self._trained)
             self._inputs, self._errors = (_widened(t, 0, 0) for t in (self._inputs, self._errors))
         else:
-            self._own.baddbmm_(errors, inputs)
+            add_product(self._own, errors, inputs)
 
 
 def _widened(pairs: Tensor, used: int, size: int) -> Tensor:

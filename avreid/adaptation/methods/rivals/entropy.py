@@ -23,6 +23,8 @@ _RUNNING_MEAN_RATE = 0.1
 class Tent(Base):
     """Port of TENT (Wang et al. 2021): one step down each modality's own entropy."""
 
+    bound_by_products = True
+
     def __init__(
         self,
         setup: Setup,

@@ -70,6 +70,38 @@ def test_the_cohort_rejects_look_alikes_whom_the_calibration_passes(size):
     assert named > 0.9 and false_alarms < 0.08
 
 
+def in_company(people, size, calibration, shift=0.0):
+    """The shares of the enrolled and of strangers who are named: alone, and in fours."""
+    labels, rates = torch.arange(size).repeat(3), []
+    for first in range(0, 390, 10):
+        enrolment = people.embed(first + labels)
+        normaliser = ScoreNormaliser(enrolment, labels, size, calibration)
+        # The recording's conditions make everyone look more like the last of the enrolled.
+        group = people.embed(first + torch.tensor([0, 7, 8, 9])) + shift * enrolment[-1]
+        passes = [normaliser(*given) > threshold(0.03, size) for given in ([group], [group] * 2)]
+        rates.append([[own[0, 0], own[1:].any(1).float().mean()] for own in passes])
+    return torch.tensor(rates).mean(0)
+
+
+def test_the_company_rejects_look_alikes_of_the_only_one_enrolled():
+    alone, together = in_company(People(2), 1, People(1).calibration())
+    assert alone[1] > 0.5
+    assert together[0] > 0.95 and together[1] < 0.05
+
+
+def test_the_company_shows_whom_the_conditions_favour():
+    alone, together = in_company(People(2), 3, People(1).calibration(), shift=0.6)
+    assert together[0] > alone[0] + 0.3 and together[1] < alone[1] / 2
+
+
+@pytest.mark.parametrize("size", [1, 2, 10])
+def test_a_mirror_does_not_hide_somebody(size):
+    people, labels = People(1), torch.arange(size).repeat(3)
+    normaliser = ScoreNormaliser(people.embed(labels), labels, size, people.calibration())
+    twice = people.embed(torch.tensor([0, 0]))
+    assert (normaliser(twice, twice)[:, 0] > threshold(0.03, size)).all()
+
+
 def test_more_enrolment_does_not_raise_an_impostors_score():
     people = People(2.5)
     labels = torch.cat([torch.arange(20), torch.arange(10).repeat(19)])
@@ -92,6 +124,8 @@ def test_scores_are_finite_for_the_enrolled_whatever_the_scale(labels, scale, de
     scores, enrolled = normaliser(tests), torch.isin(torch.arange(5), labels)
     assert scores[:-1, enrolled].isfinite().all()
     assert scores[:, ~enrolled].isneginf().all() and scores[-1].isneginf().all()
+    assert torch.equal(normaliser(tests, tests).isfinite(), scores.isfinite())
+    assert torch.equal(normaliser(tests, torch.zeros_like(tests)), scores)
     assert torch.allclose(normaliser(scale * tests[:1]), scores[:1], atol=1e-4 / deviation)
 
 

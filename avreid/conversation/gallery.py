@@ -106,20 +106,28 @@ class Gallery:
         rows = self._rows(identity, "audio") if identity and identity.name else []
         return direction(np.stack(rows)).mean(0) if rows else None
 
-    def scores(self, modality: Modality, embeddings: Sequence[Vector | None]) -> Floats:
-        """(n, identities), in impostor deviations; -inf where there is nothing to compare."""
+    def scores(
+        self,
+        modality: Modality,
+        embeddings: Sequence[Vector | None],
+        company: Sequence[Vector | None] | None = None,
+    ) -> Floats:
+        """(n, identities), in impostor deviations; -inf where there is nothing to compare.
+
+        If the embeddings are of n people in one recording, `company` has an embedding of each.
+        """
         scores = np.full((len(embeddings), len(self.identities)), -np.inf)
         probes = torch.from_numpy(directions(embeddings))
         if not probes.any():
             return scores
+        given = [probes] if company is None else [probes, torch.from_numpy(directions(company))]
         enrolled = np.array([self.is_enrolled(i, modality) for i in self.identities], bool)
         learned = np.array([bool(_learned_rows(i, modality)) for i in self.identities], bool)
         if learned.any():
-            scores[:] = self._normaliser(modality)(probes).numpy()
+            scores[:] = self._normaliser(modality)(*given).numpy()
         if self.recogniser and enrolled.any():
-            own = self.recogniser.scorer.scores(
-                modality, probes.to(self.recogniser.run.settings.device)
-            )
+            device = self.recogniser.run.settings.device
+            own = self.recogniser.scorer.scores(modality, *(rows.to(device) for rows in given))
             frozen = own.cpu().numpy()[:, enrolled[: self.enrolled]]
             lifted = frozen + _MOST_LIFT * learned[enrolled]
             scores[:, enrolled] = scores[:, enrolled].clip(frozen, lifted)

@@ -92,10 +92,9 @@ def _scores(
     participants: Sequence[Participant], speech: SpeechBySpeaker, gallery: Gallery
 ) -> Floats:
     """(participants, identities), in impostor deviations."""
-    voices = gallery.scores(
-        "audio", [pooled([p.earlier_voice, _voice(speech[p])]) for p in participants]
-    )
-    faces = gallery.scores("video", [participant.face for participant in participants])
+    heard = [pooled([p.earlier_voice, _voice(speech[p])]) for p in participants]
+    seen = [participant.face for participant in participants]
+    voices, faces = gallery.scores("audio", heard, heard), gallery.scores("video", seen, seen)
     in_view = np.array([[bool(participant.tracks)] for participant in participants])
     lips = np.array([[_lips(speech[participant], participant)] for participant in participants])
     turns = np.array([[len(speech[participant])] for participant in participants])
@@ -113,7 +112,7 @@ def _scores(
             ),
             np.where(
                 (np.isneginf(faces) | (faces > _NOT_UNLIKE)) & (lips > _SURELY_THEIR_VOICE),
-                gallery.scores("audio", on_lips),
+                gallery.scores("audio", on_lips, heard),
                 -np.inf,
             ),
         ]

@@ -45,10 +45,12 @@ class Scorer:
         self._normalisers = each(normaliser)
         self.threshold = threshold(setup.settings.identify.false_alarm, setup.people)
 
-    def scores(self, modality: Modality, embeddings: Tensor) -> Tensor:
+    def scores(
+        self, modality: Modality, embeddings: Tensor, company: Tensor | None = None
+    ) -> Tensor:
         """(n, dim) to (n, people). An embedding is one row or the mean of any number, at any
-        length; all zeros means absent."""
-        return self._normalisers.of(modality)(embeddings)
+        length; all zeros means absent. `company` is as `ScoreNormaliser` takes it."""
+        return self._normalisers.of(modality)(embeddings, company)
 
     @staticmethod
     def combine(voice: Tensor, face: Tensor) -> Tensor:

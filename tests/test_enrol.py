@@ -320,3 +320,14 @@ def test_only_sure_turns_with_nobody_over_them_enrol(turns):
     assert len(segments) <= 9
     for start, end in taken:
         assert all(min(end, u.end) - max(start, u.start) < 0.11 for u, mine in speech if not mine)
+
+
+@pytest.mark.parametrize(("seen_speaking", "expected"), [(0, 0), (1, 5), (6, 6)])
+def test_turns_off_screen_only_make_up_a_voice_that_was_seen_to_speak(seen_speaking, expected):
+    in_view = [Utterance(3 * n, 3 * n + 2, 0.9, n < seen_speaking) for n in range(10)]
+    off_screen = [Utterance(3 * n, 3 * n + 2, 0.99, False) for n in range(10, 20)]
+    own = Appearance([np.array([[0.0, 0, 0, 9, 9], [29, 0, 0, 9, 9]])], in_view + off_screen)
+    segments = excerpt_segments(Recording("a"), Source("a", "x", 60), own, own.speech, Settings())
+    taken = [turn for segment in segments for turn in segment.excerpt.turns]
+    wanted = [*in_view[:seen_speaking], *off_screen][:expected]
+    assert taken == [utterance[:2] for utterance in wanted]

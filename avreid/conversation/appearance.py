@@ -20,6 +20,8 @@ from avreid.models.enrolment import Enrolment
 _MOST_SEGMENTS = 8
 # A turn enrols if it is this likely theirs. Off screen there are no lips to go by.
 _SURE_IN_VIEW, _SURE_OFF_SCREEN = 0.6, 0.8
+# Speech off screen is now and then another's, so it only makes a voice up to this many segments.
+_FEWEST_SEGMENTS = 2
 # In seconds: less of a turn or a track says little, and less overlap than this is rounding.
 _SHORTEST, _OVERLAP = 0.5, 0.1
 # In impostor deviations: a face that scores this with a person's is likely to be theirs.
@@ -79,10 +81,17 @@ def without_strays(excerpts: Enrolment, calibration: Calibration | None) -> Enro
 
 
 def sure_speech(own: Appearance) -> list[Utterance]:
-    """Of somebody who is ever seen, only what they say in view: the rest is often another's."""
+    """Of somebody who is ever seen, only what they say in view."""
     if own.tracks:
         return [u for u in own.speech if u.linked and u.probability >= _SURE_IN_VIEW]
-    return [u for u in own.speech if u.probability >= _SURE_OFF_SCREEN]
+    return _off_screen(own)
+
+
+def _off_screen(own: Appearance) -> list[Utterance]:
+    """What they surely say while their face is out of view."""
+    spans = [(track[0, 0], track[-1, 0]) for track in own.tracks]
+    sure = (u for u in own.speech if u.probability >= _SURE_OFF_SCREEN and not u.linked)
+    return [u for u in sure if all(min(u.end, b) - max(u.start, a) < _SHORTEST for a, b in spans)]
 
 
 def _joined_turns(
@@ -90,16 +99,27 @@ def _joined_turns(
 ) -> Iterator[list[tuple[float, float]]]:
     """The surest turns, in groups of about `seconds`. Embeddings of single turns are far worse."""
     starts, ends = np.reshape([u[:2] for u in all_speech], (-1, 2)).T
-    chosen, total = [], 0.0
-    for start, end, *_ in sorted(sure_speech(own), key=lambda u: -u.probability):
-        alone = (np.minimum(ends, end) - np.maximum(starts, start) > _OVERLAP).sum() <= 1
-        if alone and end - start >= _SHORTEST:
-            chosen.append((round(start, 3), round(end, 3)))
-            if (total := total + end - start) >= _MOST_SEGMENTS * seconds:
+    chosen = list[tuple[float, float]]()
+
+    def take(speech: Sequence[Utterance], segments: int) -> None:
+        for start, end, *_ in sorted(speech, key=lambda u: -u.probability):
+            if _length(chosen) >= segments * seconds:
                 break
+            alone = (np.minimum(ends, end) - np.maximum(starts, start) > _OVERLAP).sum() <= 1
+            if alone and end - start >= _SHORTEST:
+                chosen.append((round(start, 3), round(end, 3)))
+
+    take(sure_speech(own), _MOST_SEGMENTS)
+    # Unless they were seen to speak, nothing shows that the voice off screen is theirs.
+    if chosen and own.tracks:
+        take(_off_screen(own), _FEWEST_SEGMENTS)
     if chosen:
-        count = min(len(chosen), max(1, round(total / seconds)))
+        count = min(len(chosen), max(1, round(_length(chosen) / seconds)))
         yield from (group.tolist() for group in np.array_split(np.array(sorted(chosen)), count))
+
+
+def _length(turns: Sequence[tuple[float, float]]) -> float:
+    return sum(end - start for start, end in turns)
 
 
 def _windows(own: Appearance, seconds: float, fps: float) -> list[Floats]:

@@ -1,6 +1,6 @@
 """Test footage at a camera's size, made by enlarging small recordings."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
@@ -23,8 +23,9 @@ class Encoding(NamedTuple):
     megabits: int = 15
 
 
-def enlarge(source: Path, target: Path, seconds: int, encoding: Encoding) -> Path:
-    """With noise, and stereo AAC at 48 kHz. An existing `target` is kept."""
+def enlarge(sources: Sequence[Path], target: Path, seconds: int, encoding: Encoding) -> Path:
+    """With noise, and the first source's sound as stereo AAC at 48 kHz. Several sources make a
+    mosaic, of up to 30. An existing `target` is kept."""
     if target.exists():
         return target
     codec, options, height, megabits = encoding
@@ -36,11 +37,12 @@ def enlarge(source: Path, target: Path, seconds: int, encoding: Encoding) -> Pat
         # PyAV's default would cut each frame into a slice for each core.
         video.thread_type = "FRAME"
         audio = container.add_stream("aac", 48_000)
-        [waveform] = read_sound(source, [(0, seconds)])
+        [waveform] = read_sound(sources[0], [(0, seconds)])
         sound = av.AudioFrame.from_ndarray(waveform[None], "fltp", "mono")
         sound.sample_rate, sound.pts = SAMPLE_RATE, 0
         container.mux(audio.encode(sound) + audio.encode())
-        for planes in islice(_noisy_frames(source, width, height), seconds * FPS):
+        frames = _mosaic(sources) if len(sources) > 1 else _frames(sources[0])
+        for planes in islice(_with_noise(frames, width, height), seconds * FPS):
             container.mux(video.encode(av.VideoFrame.from_ndarray(planes, "yuv420p")))
         container.mux(video.encode())
     return target
@@ -89,10 +91,23 @@ def repeat(source: Path, target: Path, times: int) -> Path:
     return target
 
 
-def _noisy_frames(source: Path, width: int, height: int) -> Iterator[Image]:
+def _frames(source: Path) -> Iterator[av.VideoFrame]:
+    with av.open(str(source)) as container:
+        yield from container.decode(video=0)
+
+
+def _mosaic(sources: Sequence[Path]) -> Iterator[av.VideoFrame]:
+    """Five rows of six tiles. Each is from the middle of the top of a 480x270 source, or grey."""
+    for frames in zip(*map(_frames, sources), strict=False):
+        tiles = np.full((30, 162, 240, 3), 128, np.uint8)
+        tiles[: len(frames)] = [frame.to_ndarray(format="rgb24")[:162, 120:360] for frame in frames]
+        image = tiles.reshape(5, 6, 162, 240, 3).swapaxes(1, 2).reshape(5 * 162, 6 * 240, 3)
+        yield av.VideoFrame.from_ndarray(image, "rgb24")
+
+
+def _with_noise(frames: Iterable[av.VideoFrame], width: int, height: int) -> Iterator[Image]:
     rng, rows = np.random.default_rng(0), height * 3 // 2
     noise = rng.normal(0, 3, (rows + 500, width)).round().astype(np.int8)
-    with av.open(str(source)) as container:
-        for frame in container.decode(video=0):
-            planes = frame.reformat(width, height, "yuv420p").to_ndarray()
-            yield cv2.add(planes, noise[(top := rng.integers(500)) : top + rows], dtype=cv2.CV_8U)
+    for frame in frames:
+        planes = frame.reformat(width, height, "yuv420p").to_ndarray()
+        yield cv2.add(planes, noise[(top := rng.integers(500)) : top + rows], dtype=cv2.CV_8U)

@@ -110,7 +110,9 @@ def _follow(track: _Track, image: Image) -> Detection | None:
     moved, _, _ = cv2.calcOpticalFlowPyrLK(
         old, new, _GRID, guess, winSize=(9, 9), maxLevel=0, flags=cv2.OPTFLOW_USE_INITIAL_FLOW
     )
-    shift = np.median(moved - _GRID, axis=(0, 1)) * max(box.width, box.height) / _FACE
+    # `np.median` would take as long as the search does.
+    median = np.sort((moved - _GRID)[:, 0], 0)[len(_GRID) // 2]
+    shift = median * max(box.width, box.height) / _FACE
     face = _shifted(track.face, shift)
     return face if _in_view(face, image) else None
 

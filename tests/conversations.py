@@ -43,7 +43,7 @@ def recording(speakers, in_view, seed=0, mouthing=None, pictures=(), first_block
     """
     rng = np.random.default_rng(seed)
     for block, first in enumerate(range(0, len(speakers), 10), first_block):
-        start, tracks = 30.0 * block, {p: 1000 * block + p for p in (*in_view, *pictures)}
+        start, tracks = 30.0 * block, {p: 10**6 * block + p for p in (*in_view, *pictures)}
         speech = []
         for turn, speaker in enumerate(speakers[first : first + 10]):
             moving = speaker, (mouthing or {}).get(speaker)

@@ -3,6 +3,7 @@
 import shutil
 from dataclasses import replace
 from itertools import chain, pairwise
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -11,6 +12,7 @@ from hypothesis import strategies as st
 
 import avreid
 from avreid.conversation.evidence import Evidence
+from avreid.conversation.extraction import Source
 from avreid.conversation.participants import Participant
 from avreid.conversation.session import Session
 from avreid.modality import Pair
@@ -171,3 +173,14 @@ def test_what_is_learned_lifts_a_score_only_so_far(model):
     before = gallery.scores("video", faces[:1])[0, 0]
     gallery.remember(gallery.identities[0], [], faces[1:])
     assert before < gallery.scores("video", faces[:1])[0, 0] <= before + 2.001
+
+
+def test_a_limit_on_strangers_keeps_whoever_keeps_coming_back(model):
+    session = Session(model.store, model)
+    for visit in range(6):
+        for block in recording([STRANGER] * 5, in_view=[STRANGER, 100 + visit], seed=visit):
+            session.add(block)
+        session.flush(Source(Path(f"{visit}.mp4")))
+        session.gallery.limit_strangers(3)
+    tables = session.tables()
+    assert {heard(tables, visit)[0] for visit in range(6)} == {"stranger-1"}

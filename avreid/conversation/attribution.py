@@ -44,8 +44,8 @@ def attribute(
     for participant in participants:
         if not (guess or participant.accepted or participant.tracks):
             participant.candidate = None
-    shape = len(speech), len(speakers)
-    links = np.array([[s.link_to(p) for p in speakers] for s in speech]).reshape(shape).clip(_NEVER)
+    shape, odds = (len(speech), len(speakers)), map(Speech.links_by_owner, speech)
+    links = np.reshape([[own.get(p, 0.0) for p in speakers] for own in odds], shape).clip(_NEVER)
     start = np.array([[s.speaker is p for p in speakers] for s in speech], float).reshape(shape)
     linked = (links > _SURE_LINK) & ((links > _SURE_LINK).sum(1, keepdims=True) == 1)
     scores = SpeakerScores([s.subsegment for s in speech], linked, gallery.calibrations.audio)

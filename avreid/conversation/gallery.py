@@ -32,7 +32,7 @@ _SECONDS_A_ROW, _FACE_ROWS = 4.0, 8
 
 
 class Gallery:
-    """`identities` lists the enrolled first, in the run's order."""
+    """`identities` lists the enrolled in the run's order, then strangers as they last left."""
 
     def __init__(self, recogniser: Recogniser | None, calibrations: Pair[Calibration]) -> None:
         self.calibrations = calibrations
@@ -67,8 +67,8 @@ class Gallery:
     ) -> None:
         """Add to what is known of somebody, who may be a new stranger. All are (dim,), and a
         voice's length is its seconds."""
-        if identity not in self.identities:
-            self.identities.append(identity)
+        if not identity.name:
+            self.identities = [*(i for i in self.identities if i is not identity), identity]
             self._learned.clear()
         if self.recogniser and identity.name and not self.recogniser.adapts:
             return
@@ -87,7 +87,7 @@ class Gallery:
         return not (frozen and identity and self.is_enrolled(identity, modality))
 
     def limit_strangers(self, most: int) -> list[Identity]:
-        """Forget all but the latest `most` to have been met. Returns the others."""
+        """Forget all but the last `most` to have left. Returns the others."""
         forgotten = self.identities[self.enrolled : -most]
         if forgotten:
             del self.identities[self.enrolled : -most]

@@ -98,15 +98,18 @@ class Speech:
         own = [track for track in self.links if participant and track.owner is participant]
         return max(own, key=self.links.__getitem__, default=None)
 
-    def link_to(self, participant: "Participant | None") -> float:
-        """Log odds from the participant's face. Several tracks of it prove no more than one."""
-        # In a profile or a blur, the head's own motion passes for the mouth's.
-        ratios = [
-            ratio if ratio < 0 else ratio * min(1, _LEAST_SHARE + track.quality / CONFIRMED_QUALITY)
-            for track, ratio in self.links.items()
-            if participant and track.owner is participant
-        ]
-        return max(ratios, default=0.0)
+    def link_to(self, participant: "Participant") -> float:
+        return self.links_by_owner().get(participant, 0.0)
+
+    def links_by_owner(self) -> dict["Participant", float]:
+        """Log odds from each participant's face. Several tracks of it prove no more than one."""
+        odds: dict[Participant, float] = {}
+        for track, ratio in self.links.items():
+            if track.owner:
+                # In a profile or a blur, the head's own motion passes for the mouth's.
+                share = 1 if ratio < 0 else min(1, _LEAST_SHARE + track.quality / CONFIRMED_QUALITY)
+                odds[track.owner] = max(ratio * share, odds.get(track.owner, -np.inf))
+        return odds
 
     @property
     def voice(self) -> Vector | None:

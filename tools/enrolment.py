@@ -1,10 +1,10 @@
 """The tables of docs/enrol.md: how well people are named, by how they were enrolled.
 
-    python -m tools.enrolment afterwards CONVERSATIONS MODELS [FIRST_SCENE]
+    python -m tools.enrolment afterwards CONVERSATIONS MODELS [SCENE...]
     python -m tools.enrolment photos PHOTOS MODELS [tuning]
 
-`afterwards` diarizes one scene, by default the fourth, names its strangers by the truth, and
-identifies the next two. `photos` enrols the last fifty people, and takes the first fifty for
+`afterwards` diarizes each scene in turn, names its strangers by the truth, and identifies the other
+two scenes of the same people. `photos` enrols the last fifty people, and takes the first fifty for
 strangers; `tuning` splits the first fifty instead.
 """
 
@@ -39,26 +39,36 @@ def true_names(timeline: pd.DataFrame, truth: pd.DataFrame) -> dict[str, str]:
     return names
 
 
-def afterwards(work: Path, data: Path, settings: dict[str, Any], first: str = "4") -> None:
-    named, *later = sorted(data.glob("scenes/*.mp4"))[int(first) - 1 :][:3]
-    truth, found = pd.read_csv(data / "truth.csv"), avreid.diarize(named, work / "out", **settings)
-    names = true_names(found.timeline, truth[truth["path"].str.endswith(named.name)])
-    # Somebody with no clip is a stranger to both runs.
+def afterwards(work: Path, data: Path, settings: dict[str, Any], *numbers: str) -> None:
+    scenes = sorted(data.glob("scenes/*.mp4"))
+    print("| Named in | Wearer | `enrol --from` | Clips | Clips, wearer by voice only |")
+    print("|---|---|--:|--:|--:|")
+    for index in (int(number) - 1 for number in numbers or "123456"):
+        named, half = scenes[index], scenes[index // 3 * 3 :][:3]
+        wearer, runs = _enrolled_three_ways(work / named.stem, named, data, settings)
+        cells = [f"Scene {index + 1}", wearer]
+        for run in runs:
+            found = avreid.identify(run, [s for s in half if s != named], f"{run}-out")
+            errors = avreid.score(found.folder, data / "truth.csv").total["identification_error"]
+            cells.append(" / ".join(f"{error:.1f}" for error in errors))
+        print("|", " | ".join(cells), "|", flush=True)
+
+
+def _enrolled_three_ways(
+    work: Path, scene: Path, data: Path, settings: dict[str, Any]
+) -> tuple[str, list[Path]]:
+    """The wearer's name, and runs in the order of the table's columns."""
+    truth, found = pd.read_csv(data / "truth.csv"), avreid.diarize(scene, work / "out", **settings)
+    names = true_names(found.timeline, truth[truth["path"].str.endswith(scene.name)])
+    # Somebody with no clip is a stranger to all three runs.
     names = {label: name for label, name in names.items() if (data / "enrol" / name).exists()}
-    print(f"{named.name}: {names}\n")
-    runs = {"`enrol --from`": avreid.enrol(work / "from", from_output=found.folder, names=names)}
-    seen = {names.get(label) for label in found.faces["stranger"]}
-    for person in sorted(set(names.values())):
-        clips, only = data / "enrol" / person, None if person in seen else "audio"
-        runs["Clips"] = avreid.enrol(work / "clips", person, clips, **settings)
-        runs["Clips, with the wearer by voice only"] = avreid.enrol(
-            work / "alike", person, clips, only=only, **settings
-        )
-    print("| Enrolled by | Who speaks | Who is seen |\n|---|--:|--:|")
-    for title, run in runs.items():
-        output = avreid.identify(run, later, work / f"{run.folder.name}-out").folder
-        errors = avreid.score(output, data / "truth.csv").total["identification_error"]
-        print(f"| {title} | " + " | ".join(f"{error:.1f}%" for error in errors) + " |")
+    unseen = {*names.values()} - {names.get(label) for label in found.faces["stranger"]}
+    avreid.enrol(work / "from", from_output=found.folder, names=names)
+    for person in sorted({*names.values()}):
+        clips, only = data / "enrol" / person, "audio" if person in unseen else None
+        avreid.enrol(work / "clips", person, clips, **settings)
+        avreid.enrol(work / "alike", person, clips, only=only, **settings)
+    return ", ".join(sorted(unseen)), [work / name for name in ("from", "clips", "alike")]
 
 
 def photos(work: Path, data: Path, settings: dict[str, Any], tuning: str = "") -> None:

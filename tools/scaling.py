@@ -1,12 +1,11 @@
 """Time and peak memory at ten times the size: python -m tools.scaling [PART]...
 
-PART is files, stream or people; the default is all. The data is synthetic. Each figure
+PART is stream or people; the default is both. The data is synthetic. Each figure
 comes from a new process, and leaves out the time that its imports take.
 """
 
 import multiprocessing
 import resource
-import shutil
 import sys
 import tempfile
 import time
@@ -18,32 +17,13 @@ from pathlib import Path
 import numpy as np
 
 import avreid
-from avreid.data.synthetic import write_synthetic_data
 from avreid.runtime.outputs import csv_rows
 
 Work = Callable[[], object]
-# A label, the work at the usual size, and at ten times that.
-Case = tuple[str, Work, Work]
+# A label, the two sizes, the work at the usual size, and at ten times that.
+Case = tuple[str, str, Work, Work]
 
 PRECOMPUTED = ["audio.features=precomputed", "video.features=precomputed"]
-
-
-def files(folder: Path) -> Iterator[Case]:
-    write_synthetic_data(folder, people=1, seconds=5)
-
-    def extraction(count: int) -> Work:
-        (person := folder / str(count) / "someone").mkdir(parents=True)
-        for number in range(count):
-            # Trailing bytes make each copy a different file to the cache.
-            with Path(
-                shutil.copy(folder / "studio/synthetic-1.mp4", person / f"{number}.mp4")
-            ).open("ab") as copy:
-                copy.write(b"\0\0\0\x0cfree" + number.to_bytes(4))
-        return partial(
-            avreid.extract, person.parent, overrides=[f"cache.dir={folder}/cache-{count}"]
-        )
-
-    yield "extract, 100 and 1,000 files", extraction(100), extraction(1000)
 
 
 def stream(folder: Path) -> Iterator[Case]:
@@ -65,7 +45,8 @@ def stream(folder: Path) -> Iterator[Case]:
 
     for method in ("memory", "kld"):
         yield (
-            f"adapt-test {method}, 1,000 and 10,000 steps",
+            f"`adapt-test`, `{method}`",
+            "1,000 and 10,000 steps",
             adaptation(method, 1000),
             adaptation(method, 10_000),
         )
@@ -75,7 +56,8 @@ def people(folder: Path) -> Iterator[Case]:
     words = [*PRECOMPUTED, f"cache.dir={folder}/cache"]
     runs = {count: folder / f"run-{count}" for count in (100, 1000)}
     yield (
-        "fit, 100 and 1,000 people",
+        "`fit`",
+        "100 and 1,000 people",
         *(
             partial(avreid.fit, _feature_data(folder, n), run, overrides=words)
             for n, run in runs.items()
@@ -84,7 +66,8 @@ def people(folder: Path) -> Iterator[Case]:
     for method in ("memory", "kld"):
         test = partial(avreid.adapt_test, methods=method, overrides=_long_stream(500))
         yield (
-            f"adapt-test {method}, 100 and 1,000 people, 500 steps",
+            f"`adapt-test`, `{method}`, 500 steps",
+            "100 and 1,000 people",
             *(partial(test, run, None, folder / f"{method}-{n}") for n, run in runs.items()),
         )
 
@@ -109,28 +92,30 @@ def _feature_data(folder: Path, count: int) -> Path:
     return manifest
 
 
-def measure(work: Work) -> tuple[float, float]:
+def measure(work: Work, clock: Callable[[], float] = time.perf_counter) -> tuple[float, float]:
     """Seconds, and peak resident megabytes on Linux."""
-    start = time.perf_counter()
+    start = clock()
     work()
-    return time.perf_counter() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+    return clock() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
 
 
 def main(*parts: str) -> None:
     # A fork server starts small, where a plain child would inherit this process's peak memory.
     context = multiprocessing.get_context("forkserver")
-    for part in (files, stream, people):
+    print("| Work | Sizes | CPU time | Ratio | Peak memory |\n|---|---|--:|--:|--:|")
+    for part in (stream, people):
         if parts and part.__name__ not in parts:
             continue
         with (
             tempfile.TemporaryDirectory() as folder,
             ProcessPoolExecutor(1, context, max_tasks_per_child=1) as pool,
         ):
-            for label, *works in part(Path(folder)):
-                (short, small), (long, large) = pool.map(measure, works)
+            for label, sizes, *works in part(Path(folder)):
+                measured = pool.map(partial(measure, clock=time.process_time), works)
+                (short, small), (long, large) = measured
                 print(
-                    f"{label}: {short:.1f} and {long:.1f} s ({long / short:.1f}x); {small:.0f} and"
-                    f" {large:.0f} MB",
+                    f"| {label} | {sizes} | {short:.0f} and {long:.0f} s | {long / short:.1f}x |"
+                    f" {small:,.0f} and {large:,.0f} MB |",
                     flush=True,
                 )
 

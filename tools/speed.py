@@ -1,11 +1,7 @@
-"""Speed beside the baselines, in one run: python -m tools.speed CORPUS MODELS WORK [PART]...
-
-PART is adaptation, extraction or startup; the default is all. WORK keeps the 1080p footage.
-"""
+"""Speed beside the baselines, in one run: python -m tools.speed CORPUS MODELS"""
 
 import subprocess
 import sys
-import tempfile
 import time
 from collections.abc import Callable
 from functools import partial
@@ -15,30 +11,25 @@ from typing import TypeVar
 
 import torch
 
-import avreid
 from avreid.adaptation.adapter import Adapter
 from avreid.adaptation.protocols import Setup
 from avreid.adaptation.views import make_setup
-from avreid.config import Settings, load_settings
+from avreid.config import load_settings
 from avreid.config.schema import Stream
 from avreid.data.discovery import find_recordings
-from avreid.data.segments import Segment
 from avreid.evaluation.labelled_stream import LabelledStream
 from avreid.evaluation.trial import run_trial
 from avreid.features.probing import probe_segments
-from avreid.features.protocols import Rows
 from avreid.features.store import FeatureStore
-from avreid.modality import Pair, each
 from avreid.models.enrolment import Enrolment
+from avreid.models.products import multiply
 from avreid.models.training import train_classifiers
-from avreid.runtime.parallel import without_spinning
-from tools import baselines, footage
+from avreid.runtime.parallel import one_blas_thread, without_spinning
 from tools.eq10 import Eq10
 
 T = TypeVar("T")
 
-PRESETS = {"paper": "paper", "stand-ins": "configs/local-onnx.yaml"}
-CLIP_SECONDS = 35
+PRESETS = {"a row a segment": "configs/local-onnx.yaml", "a row a frame": "paper"}
 
 
 def timed(work: Callable[[], T], clock: Callable[[], float] = time.perf_counter) -> tuple[float, T]:
@@ -48,7 +39,7 @@ def timed(work: Callable[[], T], clock: Callable[[], float] = time.perf_counter)
 
 
 @without_spinning()
-def adaptation(corpus: Path, models: Path, work: Path) -> None:
+def adaptation(corpus: Path, models: Path) -> None:
     """In CPU seconds, which a busy machine hardly changes."""
     for name, preset in PRESETS.items():
         settings = load_settings(
@@ -62,7 +53,7 @@ def adaptation(corpus: Path, models: Path, work: Path) -> None:
         setup = make_setup(train_classifiers(enrolment, settings), enrolment, settings)
         build = partial(LabelledStream.build, setup, enrolment.people, tests, features)
         alone = build(Stream(orders=1))
-        # A takes its orders one after another, so one order's time serves for any number.
+        # Autograd takes its orders in turn, so one order's time serves for any number.
         runs = [
             timed(partial(_plain_posteriors, setup, alone), time.process_time) for _ in range(3)
         ]
@@ -71,9 +62,10 @@ def adaptation(corpus: Path, models: Path, work: Path) -> None:
             fast, got = timed(partial(_our_posteriors, setup, build, orders), time.process_time)
             slow = orders * per_order
             print(
-                f"kld, {name}, {orders} orders, {alone.views.video.rows.shape[1]} rows: A"
-                f" {slow:.2f} s, avreid {fast:.2f} s, {slow / fast:.1f}x;"
-                f" posteriors within {(got - expected).abs().max():.1e}"
+                f"| `kld`, {orders} order{'s' * (orders > 1)}, {name} | {fast:.1f} s |"
+                f" Autograd: {slow:.1f} s | {slow / fast:.1f}x |"
+                f" {(got - expected).abs().max():.0e} |",
+                flush=True,
             )
 
 
@@ -86,93 +78,42 @@ def _our_posteriors(
 
 
 def _plain_posteriors(setup: Setup, test_stream: LabelledStream) -> torch.Tensor:
-    """A, without Lightning: (2, steps, people)."""
+    """Autograd, without Lightning: (2, steps, people)."""
     steps = map(Adapter.build(Eq10, setup, 1).step, test_stream.observations(slice(None)))
     return torch.stack([torch.cat(step.prediction.posteriors) for step in steps], 1)
 
 
-def extraction(corpus: Path, models: Path, work: Path) -> None:
-    data = work / "footage"
-    clips = [
-        footage.enlarge(p, data / p.stem / "clip.mp4", CLIP_SECONDS)
-        for p in sorted(corpus.glob("C1/*.mp4"))
-    ]
-    bare, _ = timed(lambda: [baselines.bare_decoding(clip) for clip in clips])
-    print(f"C: {bare:.1f} s for {len(clips) * CLIP_SECONDS} s of footage")
-    for name, preset in PRESETS.items():
-        with tempfile.TemporaryDirectory() as cache:
-            changes = {"models.dir": models, "video.fps": 5, "cache.dir": cache}
-            extract = partial(avreid.extract, data, config=preset, overrides=changes)
-            (ours, _), (again, _) = timed(extract), timed(extract)
-            settings = load_settings(preset, changes)
-            segments, _ = probe_segments(find_recordings(data, settings.data), settings)
-            plain, plain_features = timed(partial(_plain_features, clips, segments, settings))
-            print(
-                f"{name}: avreid {ours:.1f} s, {ours / bare:.2f}x C; B {plain:.1f} s,"
-                f" {plain / ours:.1f}x avreid; cached {again:.2f} s"
-            )
-            for label, features in (
-                ("avreid", FeatureStore(settings).load(segments)),
-                ("B", plain_features),
-            ):
-                print(
-                    f"  accuracy of base with {label}'s features:"
-                    f" {_accuracy(segments, features, settings)}"
-                )
-
-
-def _plain_features(
-    clips: list[Path], segments: list[Segment], settings: Settings
-) -> Pair[list[Rows]]:
-    parts = [
-        baselines.opencv_extraction(
-            clip, [(s.start, s.end) for s in segments if s.recording.path == clip], settings
-        )
-        for clip in clips
-    ]
-    return each(lambda modality: [rows for part in parts for rows in part.of(modality)])
-
-
-def _accuracy(segments: list[Segment], features: Pair[list[Rows]], settings: Settings) -> str:
-    everything = Enrolment(segments, features)
-    enrolment, tests = (
-        everything.select([i for i, s in enumerate(segments) if s.split == split])
-        for split in ("enrol", "test")
-    )
-    setup = make_setup(train_classifiers(enrolment, settings), enrolment, settings)
-    test_stream = LabelledStream.build(
-        setup, enrolment.people, tests.segments, tests.features, Stream(orders=1)
-    )
-    audio, video, fused = 100 * (
-        run_trial("base", setup, test_stream).stream.predicted == test_stream.truth
-    ).mean((1, 2))
-    return (
-        f"audio {audio:.1f}, video {video:.1f}, fused {fused:.1f}, over {len(tests.segments)}"
-        " segments"
-    )
-
-
-def startup(corpus: Path, models: Path, work: Path) -> None:
+def startup() -> None:
     def seconds(*words: str) -> float:
         run = partial(subprocess.run, [sys.executable, *words], capture_output=True)
-        return median(timed(run)[0] for _ in range(5))
+        return median(timed(run)[0] for _ in range(3))
 
     reference = seconds("-c", "import torch")
-    print(f"import torch: {reference:.2f} s")
-    for words in (
-        ["--help"],
+    errors = (
         ["fit", "--nope"],
         ["fit", ".", "video.fps=-1"],
         ["adapt-test", ".", "--method", "x"],
-    ):
-        own = seconds("-m", "avreid", *words)
-        print(f"avreid {' '.join(words)}: {own:.2f} s, {own / reference:.2f} of that")
+    )
+    slowest = max(seconds("-m", "avreid", *words) for words in (["--help"], *errors))
+    print(
+        f"| `--help`, or an error in arguments or settings | {slowest:.2f} s |"
+        f" `import torch`: {reference:.2f} s | {reference / slowest:.1f}x | |"
+    )
 
 
-def main(corpus: str, models: str, work: str, *parts: str) -> None:
-    for part in (adaptation, extraction, startup):
-        if not parts or part.__name__ in parts:
-            part(Path(corpus).resolve(), Path(models).resolve(), Path(work).resolve())
+def peak_rate() -> float:
+    """Floating-point operations a second in one large product, on one thread."""
+    square = torch.ones(2048, 2048)
+    with one_blas_thread():
+        times = [timed(partial(multiply, square, square), time.process_time)[0] for _ in range(3)]
+    return 2 * len(square) ** 3 / min(times)
+
+
+def main(corpus: str, models: str) -> None:
+    print("| Work | avreid | Baseline | Speed-up | Largest difference |\n|---|--:|--:|--:|--:|")
+    adaptation(Path(corpus).resolve(), Path(models).resolve())
+    startup()
+    print(f"\nOne core does at most {peak_rate() / 1e9:.0f} billion operations a second.")
 
 
 if __name__ == "__main__":

@@ -11,9 +11,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import avreid
+from avreid.conversation.attribution import reported
 from avreid.conversation.evidence import Evidence
 from avreid.conversation.extraction import Source
-from avreid.conversation.participants import Participant
+from avreid.conversation.participants import Participant, Speech
 from avreid.conversation.session import Session
 from avreid.modality import Pair
 from tests.conversations import embedding, enrolled_run, follow, heard, recording, seen
@@ -184,3 +185,16 @@ def test_a_limit_on_strangers_keeps_whoever_keeps_coming_back(model):
         session.gallery.limit_strangers(3)
     tables = session.tables()
     assert {heard(tables, visit)[0] for visit in range(6)} == {"stranger-1"}
+
+
+def test_a_poorly_enrolled_voice_does_not_push_its_owners_turns_to_a_stranger(model, monkeypatch):
+    session = Session(model.store, model)
+    owner, stranger = (
+        Participant(candidate=session.gallery.identities[0], accepted=True),
+        Participant(),
+    )
+    [block] = recording([0], in_view=[])
+    monkeypatch.setattr(session.gallery, "scores", lambda *_: np.full((1, 6), -5.0))
+    for doubt, expected in (0.001, owner), (0.1, stranger):
+        turn = Speech(block.speech[0], {}, owner, 1 - doubt, {owner: 1 - doubt, stranger: doubt})
+        assert reported(turn, owner, session.gallery).speaker is expected

@@ -25,6 +25,8 @@ _FROZEN_ODDS = 4.0
 # What a turn's own open-set score, and its lips, are worth against its being a stranger's.
 # A second or two of speech scores lower than a whole segment, so the odds are even below 0.
 _ODDS_PER_DEVIATION, _EVEN_SCORE = 2.0, -0.5
+# Against a poor enrolment everyone's turns score low, so a lower score than this says no more.
+_LOWEST_SCORE = -1.5
 # Stands for a linker's minus infinity, which would breed NaNs.
 _NEVER, _RULED_OUT = -100.0, 1e-6
 
@@ -82,7 +84,8 @@ def reported(speech: Speech, speaker: Participant, gallery: Gallery) -> Spoken:
     strangers = {p.current(): share for p, share in speech.posterior.items() if not _is_named(p)}
     if gallery.recogniser and identity and identity.name and strangers:
         [voice] = gallery.scores("audio", [speech.voice])[:, gallery.identities.index(identity)]
-        support = np.nan_to_num(voice, neginf=0) - _EVEN_SCORE + max(speech.link_to(speaker), 0)
+        support = max(np.nan_to_num(voice, neginf=0), _LOWEST_SCORE) - _EVEN_SCORE
+        support += max(speech.link_to(speaker), 0)
         doubt = sum(strangers.values()) * np.exp(-_ODDS_PER_DEVIATION * support)
         # A stranger whom the lips rule out stays ruled out.
         if (

@@ -11,10 +11,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import avreid
+from avreid.conversation import naming
 from avreid.conversation.attribution import reported
 from avreid.conversation.evidence import Evidence
 from avreid.conversation.extraction import Source
-from avreid.conversation.participants import Participant, Speech
+from avreid.conversation.participants import Participant, Speech, Track
 from avreid.conversation.session import Session
 from avreid.modality import Pair
 from tests.conversations import embedding, enrolled_run, follow, heard, recording, seen
@@ -198,3 +199,16 @@ def test_a_poorly_enrolled_voice_does_not_push_its_owners_turns_to_a_stranger(mo
     for doubt, expected in (0.001, owner), (0.1, stranger):
         turn = Speech(block.speech[0], {}, owner, 1 - doubt, {owner: 1 - doubt, stranger: doubt})
         assert reported(turn, owner, session.gallery).speaker is expected
+
+
+@pytest.mark.parametrize(("others", "expected"), [(0, None), (5, "p5")])
+def test_the_last_free_name_takes_less_than_one_of_six(model, monkeypatch, others, expected):
+    faces = [Participant([Track(0, 1)]) for _ in range(others + 1)]
+    scores = np.full((len(faces), 6), -5.0)
+    scores[range(others), range(others)] = 6
+    # One impostor in 70 scores this: too many for six chances at 3%, but not for one.
+    scores[-1, 5] = 2.2
+    monkeypatch.setattr(naming, "_scores", lambda *_: scores)
+    gallery = Session(model.store, model).gallery
+    naming.name_participants(faces, {face: [] for face in faces}, gallery)
+    assert (faces[-1].identity and faces[-1].identity.name) == expected

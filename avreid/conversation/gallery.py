@@ -144,12 +144,13 @@ class Gallery:
             self._posteriors[subsegment] = self.recogniser.posterior(voice)
         return self._posteriors[subsegment]
 
-    def thresholds(self) -> Floats:
-        """(identities,): the score that each must pass."""
+    def thresholds(self, taken: int = 0) -> Floats:
+        """(identities,): the score that each must pass, if so many enrolled names are `taken`."""
         strangers = len(self.identities) - self.enrolled
         levels = np.full(len(self.identities), threshold(_CONFUSED_STRANGERS, max(1, strangers)))
         if self.recogniser:
-            levels[: self.enrolled] = self.recogniser.scorer.threshold
+            rate = self.recogniser.run.settings.identify.false_alarm
+            levels[: self.enrolled] = threshold(rate, max(1, self.enrolled - taken))
         return levels
 
     def search_cost(self) -> Floats:

@@ -49,8 +49,11 @@ def name_participants(
     for own, participant in zip(scores, participants, strict=True):
         if participant.given:
             own[gallery.identities.index(participant.given)] = _GIVEN
-    passes = scores > levels
     in_view = np.array([bool(participant.tracks) for participant in participants])
+    # A stranger's face has fewer chances of a name once other faces have taken theirs.
+    taken = (scores > levels)[in_view].any(0)
+    lowered = gallery.thresholds(int(taken[: gallery.enrolled].sum()))
+    passes = scores > np.where(in_view[:, None] & ~taken, lowered, levels)
     # Faces choose before voices alone, and an enrolled name goes before a stranger's label.
     named = passes & (np.arange(len(levels)) < gallery.enrolled)
     order = scores + 1e2 * passes + 1e3 * named + 1e4 * (named & in_view[:, None])

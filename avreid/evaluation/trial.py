@@ -80,7 +80,8 @@ def run_trial(
         del module.adapter
 
     groups = lockstep_groups(test_stream)
-    # Other methods spend their time in Python, where threads only wait for each other.
+    # Matrix products release the GIL. Other methods would gain little from threads, and a user's
+    # own may not be written for them.
     if pool and getattr(variant_of(method).plugin.factory, "bound_by_products", False):
         list(pool.map(run, groups))
     else:

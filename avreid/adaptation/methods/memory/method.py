@@ -38,6 +38,7 @@ class Memory:
     """Remembers segments, labelled across modalities, and adapts each person's mean to them."""
 
     version = 2
+    bound_by_products = True
 
     def __init__(
         self,

@@ -42,7 +42,7 @@ def project(rows: Tensor, matrix: Tensor) -> Tensor:
     """`rows` (..., inputs) through `matrix` (outputs, inputs), with gradients."""
     if matrix.requires_grad or rows.ndim < 2 or not _suits_numpy(rows, matrix):
         return F.linear(rows, matrix)
-    product: Tensor = _ThroughFixed.apply(rows, matrix)  # type: ignore[no-untyped-call]
+    product: Tensor = _ThroughFixed.apply(rows, matrix)
     return product
 
 
@@ -53,7 +53,7 @@ class _ThroughFixed(torch.autograd.Function):
         return multiply(rows, matrix.T)
 
     @staticmethod
-    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None]:  # type: ignore[override]
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None]:
         return project(gradient, context.matrix.T), None
 
 

@@ -129,6 +129,8 @@ def test_strangers_keep_their_labels_in_the_output(footage, tmp_path):
     wearer = speaker(updates, *SCRIPT[5][:2])
     assert sorted(found.people["stranger"]) == sorted([*labels, wearer])
     assert {*labels, wearer} == {"stranger-1", "stranger-2", "stranger-3"}
+    with pytest.raises(DataError, match="kept no recording"):
+        avreid.enrol(tmp_path / "run", from_output=found.folder, names={wearer: "ann"})
 
 
 def test_enrolling_whoever_is_in_view(footage, talk, tmp_path):

@@ -205,6 +205,8 @@ def test_it_says_what_it_cannot_play(show, tmp_path, name, options, message):
     page = show(output(tmp_path, tmp_path / name, pictures=options is None))
     page.get_by_label("Hear stranger-1").click()
     expect(page.locator("#trouble")).to_contain_text(message)
+    # Strangers are enrolled from the recording, whether or not the browser can play it.
+    expect(page.locator(".name, #command")).to_have_count(0 if options is None else 2)
     page.locator("#doubts button").first.click()
     expect(page.locator(".box")).to_have_text("stranger-1")
     assert position(page) >= 4

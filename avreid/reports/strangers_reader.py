@@ -58,6 +58,11 @@ class OutputStrangers:
                 yield source, own, _appearance(self._no_faces, speech).speech
 
     def _require_unchanged(self, source: Source, cache: Cache) -> None:
+        if not source.digest:
+            raise DataError(
+                f"{self._folder} is from a live session that kept no recording, so there is no face"
+                " or voice to enrol. Use a photo or a clip, or in Python the session's own `enrol`."
+            )
         if not source.path.is_file():
             raise DataError(
                 f"{source.path} has moved or gone. An output holds no faces or voices, only where"

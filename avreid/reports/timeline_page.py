@@ -93,6 +93,7 @@ def write_report(
         labels=list(numbers),
         numbers=numbers,
         recordings=recordings,
+        recorded=any(recording["links"] for recording in recordings),
         cards=cards,
         doubts=doubts[:_MOST_DOUBTS],
         unlisted=len(doubts[_MOST_DOUBTS:]),

@@ -82,7 +82,7 @@ function showNames() {
 
 goTo(recordings[0], 0);
 watchPortraits();
-if ($("#strangers")) {
+if ($("#save")) {
   $("#strangers").oninput = showNames;
   $("#save").onclick = () => {
     savedTable = namesTable();

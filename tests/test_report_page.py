@@ -12,8 +12,8 @@ from playwright.sync_api import expect, sync_playwright
 
 import avreid
 from avreid.conversation.extraction import Source
-from avreid.runtime.outputs import plain_text
-from tests.helpers import CALIBRATED, read_csv, write_media
+from avreid.data.names import read_names
+from tests.helpers import CALIBRATED, write_media
 from tests.reporting import SIZE, film, picture, write_output
 
 TURNS = [(1, 3, "stranger-1", 0.1, 1.0), (4, 5, "alice", 0.6, 0.5), (7, 9, "stranger-1", 0.5, 0.9)]
@@ -155,7 +155,7 @@ def test_everything_works_by_keyboard(show, clip, tmp_path):
     tab_to(page.locator("#save"))
     with page.expect_download() as saved:
         page.keyboard.press("Enter")
-    assert read_csv(saved.value.path()) == [{"stranger": "stranger-1", "name": "kay k"}]
+    assert saved.value.path().read_bytes() == b'\xef\xbb\xbfstranger,name\nstranger-1,"kay k"\n'
 
 
 def test_names_and_paths_stay_text(show, clip, tmp_path):
@@ -176,9 +176,8 @@ def test_names_and_paths_stay_text(show, clip, tmp_path):
         with page.expect_download() as saved:
             page.click("#save")
         files.add(saved.value.suggested_filename)
-    names = {row["stranger"]: row["name"] for row in read_csv(saved.value.path())}
-    assert names == {"stranger-1": f"'{name}", "stranger-3": HOSTILE}
-    assert plain_text(names["stranger-1"]) == name and len(files) == 2
+    assert dict(read_names(saved.value.path())) == {"stranger-1": name, "stranger-3": HOSTILE}
+    assert b"\"'=HYPERLINK" in saved.value.path().read_bytes() and len(files) == 2
     expect(page.locator(".box")).to_have_text(name)
 
     script = "printf '%s\\n' " + page.text_content("#command")

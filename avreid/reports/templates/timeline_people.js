@@ -86,7 +86,8 @@ if ($("#save")) {
   $("#strangers").oninput = showNames;
   $("#save").onclick = () => {
     savedTable = namesTable();
-    const href = URL.createObjectURL(new Blob([savedTable], { type: "text/csv" }));
+    // Without a byte order mark, Excel garbles accented names, and saves them so.
+    const href = URL.createObjectURL(new Blob(["\ufeff", savedTable], { type: "text/csv" }));
     Object.assign(document.createElement("a"), { href, download: namesFile() }).click();
     showNames();
   };

@@ -198,6 +198,7 @@ def strangers(bench: Bench) -> Iterator[list[str]]:
     for title, runs in (
         ("Eight enrolled", [bench.run("enrol")]),
         ("Four enrolled, two draws", [bench.run("enrol", half) for half in HALVES]),
+        ("One enrolled, eight draws", [bench.run("enrol", p) for p in bench.run("enrol").people]),
     ):
         found = [(run.people, bench.answer(run, bench.scenes)) for run in runs]
         cells = []

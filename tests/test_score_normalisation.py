@@ -95,7 +95,7 @@ def test_the_company_shows_whom_the_conditions_favour():
 
 
 @pytest.mark.parametrize("size", [1, 2, 10])
-def test_a_mirror_does_not_hide_somebody(size):
+def test_a_picture_of_somebody_beside_them_does_not_hide_them(size):
     people, labels = People(1), torch.arange(size).repeat(3)
     normaliser = ScoreNormaliser(people.embed(labels), labels, size, people.calibration())
     twice = people.embed(torch.tensor([0, 0]))

@@ -2,7 +2,7 @@
 
 import shutil
 from dataclasses import replace
-from itertools import chain, pairwise
+from itertools import chain, cycle, pairwise
 from pathlib import Path
 
 import numpy as np
@@ -212,3 +212,22 @@ def test_the_last_free_name_takes_less_than_one_of_six(model, monkeypatch, other
     gallery = Session(model.store, model).gallery
     naming.name_participants(faces, {face: [] for face in faces}, gallery)
     assert (faces[-1].identity and faces[-1].identity.name) == expected
+
+
+@pytest.mark.parametrize("lips", [[2, -0.5], [2, 0.5, -1], [1, 1, 1, -1]], ids=str)
+def test_a_known_voice_gains_a_face_whose_lips_show_only_some_of_its_turns(model, lips):
+    [block] = recording([NO_FACE] * 9 + [0], in_view=[NO_FACE, 0])
+    for turn, ratio in zip(block.speech[:9], cycle(lips)):
+        turn.links[NO_FACE] = ratio
+    tables = follow(model, [block])
+    assert (seen(tables), heard(tables)) == (["p5", "p0"], ["p5"] * 9 + ["p0"])
+
+
+def test_a_mirror_does_not_hide_the_only_one_enrolled(tmp_path):
+    [block] = recording([0], in_view=[0])
+    [face] = block.faces
+    # In other light than at enrolment, so that neither face is surely theirs by itself.
+    face = replace(face, rows=face.rows + 1.2 * embedding(77, 1, np.random.default_rng(0), 0))
+    twin = replace(face, track=7, boxes=np.add(face.boxes, (200, 0, 0, 0)))
+    tables = follow(avreid.load(enrolled_run(tmp_path, 1)), [Evidence(0, 30, [], [face, twin])])
+    assert sorted(seen(tables)) == ["p0", "stranger-1"]

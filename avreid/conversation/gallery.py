@@ -110,17 +110,17 @@ class Gallery:
         self,
         modality: Modality,
         embeddings: Sequence[Vector | None],
-        company: Sequence[Vector | None] | None = None,
+        company: Sequence[Vector | None] = (),
     ) -> Floats:
         """(n, identities), in impostor deviations; -inf where there is nothing to compare.
 
         If the embeddings are of n people in one recording, `company` has an embedding of each.
         """
         scores = np.full((len(embeddings), len(self.identities)), -np.inf)
-        probes = torch.from_numpy(directions(embeddings))
-        if not probes.any():
+        # Stacked together, so that both have the same width even if one is all None.
+        given = torch.from_numpy(directions([*embeddings, *company])).split(max(1, len(embeddings)))
+        if not given[0].any():
             return scores
-        given = [probes] if company is None else [probes, torch.from_numpy(directions(company))]
         enrolled = np.array([self.is_enrolled(i, modality) for i in self.identities], bool)
         learned = np.array([bool(_learned_rows(i, modality)) for i in self.identities], bool)
         if learned.any():

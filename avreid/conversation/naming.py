@@ -8,7 +8,7 @@ import torch
 
 from avreid.conversation.gallery import Gallery
 from avreid.conversation.participants import Participant, Speech
-from avreid.conversation.pooling import Vector, pooled
+from avreid.conversation.pooling import Vector, directions, pooled
 from avreid.conversation.protocols import Floats
 from avreid.features.protocols import absent
 from avreid.modality import Pair
@@ -26,6 +26,8 @@ _THEIR_VOICE, _SURELY_THEIR_VOICE = 1.0, 4.0
 _NOT_UNLIKE = -2.0
 # The turns of somebody unseen were chosen by their voice alone, which flatters its score by this.
 _CHOSEN_TURNS = 0.4
+# Two faces are one if their squared distance is under this share of impostors' usual one.
+_DOUBLE = 0.15
 # The method is shown this many rows of each modality.
 _ROWS = 8
 # The score of a name that the user gave: above any that evidence gives.
@@ -97,13 +99,17 @@ def _scores(
     """(participants, identities), in impostor deviations."""
     heard = [pooled([p.earlier_voice, _voice(speech[p])]) for p in participants]
     seen = [participant.face for participant in participants]
-    voices, faces = gallery.scores("audio", heard, heard), gallery.scores("video", seen, seen)
+    voices = gallery.scores("audio", heard, heard)
+    faces = gallery.scores("video", seen, _without_doubles(seen, gallery))
     in_view = np.array([[bool(participant.tracks)] for participant in participants])
     lips = np.array([[_lips(speech[participant], participant)] for participant in participants])
     turns = np.array([[len(speech[participant])] for participant in participants])
     # A stranger's face must not take the name of whoever speaks while it is in view.
     looks_so = _is_best(faces, gallery) & (faces > _CANDIDATE)
-    on_lips = [_voice([s for s in speech[p] if s.link_to(p) > 0]) for p in participants]
+    linked = [_voice([s for s in speech[p] if s.link_to(p) > 0]) for p in participants]
+    on_lips = gallery.scores("audio", linked, heard)
+    # Once the turns on their lips have picked a person, the rest of their speech may add to it.
+    sounds_so = _is_best(on_lips, gallery) & (on_lips > _CANDIDATE)
     return np.maximum.reduce(
         [
             faces,
@@ -115,11 +121,19 @@ def _scores(
             ),
             np.where(
                 (np.isneginf(faces) | (faces > _NOT_UNLIKE)) & (lips > _SURELY_THEIR_VOICE),
-                gallery.scores("audio", on_lips, heard),
+                np.where(sounds_so, np.maximum(on_lips, voices), on_lips),
                 -np.inf,
             ),
         ]
     )
+
+
+def _without_doubles(faces: Sequence[Vector | None], gallery: Gallery) -> list[Vector | None]:
+    """A face that is shown twice, as by a mirror or a screen, is no impostor of itself."""
+    rows = directions(faces)
+    nearest = (rows @ rows.T - np.eye(len(rows))).max(1)
+    doubled = 1 - nearest < _DOUBLE * (1 - gallery.calibrations.video.impostor_mean)
+    return [None if double else face for face, double in zip(faces, doubled, strict=True)]
 
 
 def _closed_set_scores(

@@ -80,6 +80,9 @@ class Scene:
         self._place_tracks(final)
         self._name()
         if any(speech.speaker is None for speech in self.pending) or (final and self.pending):
+            # Faces choose their turns first, or a voice would be taken for somebody unseen.
+            if self._may_show_a_known_voice():
+                self._attribute(guess=False)
             for _ in range(_ROUNDS):
                 self._attribute(guess=True)
             # A guess that was not borne out must not keep the turns that it drew.
@@ -119,6 +122,12 @@ class Scene:
         place_unconfirmed(
             [t for t in unconfirmed if not t.confirmed], self.participants, calibration
         )
+
+    def _may_show_a_known_voice(self) -> bool:
+        """Whether a nameless face may be that of somebody who is enrolled by voice alone."""
+        enrolled = self._gallery.identities[: self._gallery.enrolled]
+        nameless = any(p.tracks and not p.accepted for p in self.participants)
+        return nameless and not all(map(self._gallery.has_face, enrolled))
 
     def _speech_by_speaker(self) -> dict[Participant, list[Speech]]:
         """Also drops the participants who have been merged, or are left with nothing."""

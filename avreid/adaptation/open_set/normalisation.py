@@ -112,7 +112,7 @@ class ScoreNormaliser:
         scores = self._calibrated(F.normalize(company) @ self._templates.T)
         counted = company.any(1, keepdim=True).expand_as(scores)
         if len(self._enrolled) == 1:
-            # With no other cohort, a mirror that shows the person again would hide them.
+            # With no other cohort, a picture of the person on the wall would hide them.
             counted = counted & (scores < self._own_level)
         counts = counted.sum(0) - counted.float()
         return _level_of_others(scores.masked_fill(~counted, -torch.inf).T, counts.T).T, counts

@@ -150,6 +150,12 @@ def errors(bench: Bench) -> Iterator[list[str]]:
             "avreid",
             *bench.errors(answers, scenes, kind, seen_in),
         ]
+    given = {"config": CONFIG, "overrides": bench.words, "only": "audio"}
+    voices = avreid.enrol(bench.work / "voices", people=bench.data / "enrol", **given)
+    answers = bench.answer(voices, scenes)
+    for kind, title in (("heard", "Who speaks"), ("seen", "Who is seen")):
+        cells = bench.errors(answers, scenes, kind, lambda _: voices.people)
+        yield [f"{title}, enrolled by voice only", "avreid", *cells]
 
 
 def ablation(bench: Bench) -> Iterator[list[str]]:

@@ -52,11 +52,14 @@ def clip(tmp_path_factory):
 
 
 def test_a_replay_prints_who_is_there_and_ctrl_c_writes_the_output(
-    media_run, talk, tmp_path, monkeypatch, capsys
+    media_run, talk, tmp_path, monkeypatch, capsys, request
 ):
     # So long that even a busy machine is interrupted well before the end.
     talk = repeat(talk, tmp_path / "long.mp4", 15)
-    follow, usual = command._follow, signal.getsignal(signal.SIGINT)
+    follow, usual = command._follow, signal.default_int_handler
+    # A shell starts background jobs with Ctrl-C ignored, which `live` respects.
+    inherited = signal.signal(signal.SIGINT, usual)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, inherited))
 
     def interrupted(feed, session, announce):
         def announce_then_interrupt(update):

@@ -2,11 +2,13 @@ from pathlib import Path
 
 import av
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 import avreid
 from avreid.config import load_settings
 from avreid.conversation.extraction import EvidenceStore
-from avreid.features import cache, file_jobs
+from avreid.features import cache, file_jobs, store
 from avreid.runtime.parallel import open_pool
 from tests.helpers import EVERYONE, SMALL, pictures, voice, write_media
 
@@ -68,3 +70,15 @@ def test_large_files_are_measured_only_one_ahead(clips, monkeypatch):
     with open_pool(load_settings(None, ["workers=4"])) as pool:
         next(file_jobs.measure_ahead(str, waiting, pool, {}))
     assert len(list(waiting)) == FILES - 2
+
+
+@given(files=st.integers(1, 9), segments=st.integers(2, 40).map(lambda half: 2 * half))
+def test_two_workers_finish_at_about_the_same_time(files, segments):
+    source = store._Source("video", Path("a.mp4"), None, "digest", "key")
+    missing = [(source.path, {source: {(5.0 * n, 5.0 * n + 5) for n in range(segments)}})] * files
+    loads = [0, 0]
+    for _, jobs in store.FeatureStore(load_settings())._jobs(missing, files, len(loads)):
+        for job in jobs:
+            loads[loads.index(min(loads))] += len(job.spans)
+    assert sum(loads) == files * segments
+    assert max(loads) <= 1.1 * sum(loads) / 2 + 1

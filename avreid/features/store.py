@@ -182,19 +182,16 @@ class FeatureStore:
                 missing.setdefault(source.path, {}).setdefault(source, set()).add(span)
 
     def _fill(self, files: Iterable[tuple[Path, _Missing]], count: int, pool: Pool) -> Faults:
-        return run_by_file("Extracting features", _work, self._jobs(files, pool.size), count, pool)
+        jobs = self._jobs(files, count, pool.size)
+        return run_by_file("Extracting features", _work, jobs, count, pool)
 
     def _jobs(
-        self, files: Iterable[tuple[Path, _Missing]], workers: int
+        self, files: Iterable[tuple[Path, _Missing]], count: int, workers: int
     ) -> Iterator[tuple[Path, list[_Job]]]:
         """A job decodes its stretch once. Video is shared out, so one long file fills all cores."""
-        # What is to come is not known yet, so pieces grow with the work that has been seen.
-        video_spans = 0
-        for path, missing in files:
-            video_spans += sum(len(spans) for s, spans in missing.items() if s.modality == "video")
-            # A job starts at a key frame up to ten seconds early, so short ones waste much.
-            shortest = min(video_spans / workers, _JOB_SECONDS / self.settings.segments.seconds)
-            share = math.ceil(max(1, video_spans / (3 * workers), shortest))
+        for done, (path, missing) in enumerate(files):
+            own = sum(len(spans) for s, spans in missing.items() if s.modality == "video")
+            share = _spans_a_job(max(1, own), count - done, workers, self.settings.segments.seconds)
             jobs = []
             for source, spans in missing.items():
                 for lane in _lanes(spans):
@@ -214,6 +211,15 @@ class FeatureStore:
                 f"{modality}.features={getattr(self.settings, modality).features} gave {a} "
                 f"dimensions for {first} but {b} for {second}."
             )
+
+
+def _spans_a_job(spans: int, files: int, workers: int, seconds: float) -> int:
+    """For the first of `files`. The rest are not measured yet, so they are taken to be like it."""
+    # A job starts at a key frame up to ten seconds early, so short ones waste much.
+    shortest = min(spans * files / workers, _JOB_SECONDS / seconds)
+    jobs = min(math.ceil(spans / shortest), 3 * workers)
+    # In whole rounds, so that no worker is left to finish alone.
+    return math.ceil(spans / (jobs - jobs % workers or jobs))
 
 
 def _lanes(spans: set[Span]) -> list[list[Span]]:

@@ -1,4 +1,4 @@
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
 # Compiling every module of every dependency takes minutes, so only those that are used are compiled.
 INSTALL := $(BIN)/pip install --quiet --no-compile --constraint constraints.txt

@@ -2,6 +2,7 @@
 
 import csv
 from fractions import Fraction
+from importlib.metadata import distribution
 from pathlib import Path
 
 import av
@@ -26,6 +27,12 @@ SCRIPT = [(0.5 + 3.25 * turn, 3 + 3.25 * turn, turn % 3) for turn in range(6)]
 # Cosines between random directions, of 16 and 10 dimensions as in `synthetic_rows`.
 _RANDOM = ["audio.calibration=[0,0.2]", "video.calibration=[0,0.25]"]
 PRECOMPUTED = ["audio.features=precomputed", "video.features=precomputed", *SMALL, *_RANDOM]
+
+
+def built_in(kind):
+    return [
+        point.name for point in distribution("avreid").entry_points.select(group=f"avreid.{kind}")
+    ]
 
 
 def synthetic_rows(person, rng, shift=0.0, noise=0.6):
@@ -121,10 +128,10 @@ def write_media(
         packets = []
         if len(images):
             video = container.add_stream(video_codec, rate=fps, options=options or {})
-            video.height, video.width = images[0].shape[:2]
-            video.pix_fmt = pixels
+            video.cctx.height, video.cctx.width = images[0].shape[:2]
+            video.cctx.pix_fmt = pixels
             if times is not None:
-                video.codec_context.time_base = Fraction(1, 1000)
+                video.cctx.time_base = Fraction(1, 1000)
             if prepare:
                 prepare(video)
         if sound is not None:

@@ -16,6 +16,7 @@ from avreid.media.container import measure_duration
 from avreid.media.pictures import read_frames, sample_times
 from avreid.media.sound import read_sound
 from avreid.media.video_decoder import VideoDecoder
+from avreid.media.writing import write_recording
 from tests.helpers import voice, write_media
 
 SPEECH = voice(seconds=4)
@@ -96,8 +97,16 @@ def test_sound_files(tmp_path, name, codec, rate):
         tmp_path / name, sound=resample_poly(SPEECH, rate, 16000), audio_codec=codec, rate=rate
     )
     assert measure_duration(path) == pytest.approx(4, abs=0.1)
-    assert_same_speech(path, 0.008)
+    # FFmpeg 9's MP3 writer states 529 samples less delay than its encoder adds.
+    assert_same_speech(path, 0.008 + (529 / rate if codec == "libmp3lame" else 0))
     assert numbers_at(path, [1.0]) == [None]
+
+
+def test_a_title_in_another_encoding_is_no_obstacle(tmp_path):
+    path = tmp_path / "a.mp4"
+    write_recording(path, IMAGES[:25], 25, SPEECH, "Cafe")
+    path.write_bytes(path.read_bytes().replace(b"Cafe", "Café".encode("cp1252")))
+    assert measure_duration(path) == pytest.approx(4, abs=0.1)
 
 
 @pytest.mark.parametrize("gains", [(1, 0), (0, 1), (1, -1), (0, 0, 1, 0, 0, 0), (1e-4,)])
@@ -214,7 +223,7 @@ def test_hdr_video_has_the_colours_of_ordinary_video(tmp_path, transfer):
     with av.open(str(path := tmp_path / "a.mov"), "w") as container:
         options = {"x264-params": tags}
         video = container.add_stream("libx264", 25, options, width=160, height=32)
-        video.pix_fmt = "yuv420p10le"
+        video.cctx.pix_fmt = "yuv420p10le"
         container.mux(video.encode(frame) + video.encode())
     [shown] = read_frames(path, [0.01])
     assert np.abs(shown.image[16, 16::32] - colours).max() <= 8
@@ -286,7 +295,7 @@ def test_mirror_tags(tmp_path, degrees, axis):
 
 def test_non_square_pixels(tmp_path):
     def squeeze(stream):
-        stream.codec_context.sample_aspect_ratio = Fraction(2)
+        stream.cctx.sample_aspect_ratio = Fraction(2)
 
     [frame] = read_frames(write_media(tmp_path / "a.mp4", IMAGES, prepare=squeeze), [0.5])
     assert (frame.image.shape, number_of(frame)) == ((48, 256, 3), 12)

@@ -1,5 +1,4 @@
 import sys
-from importlib.metadata import distribution
 
 import pytest
 
@@ -7,13 +6,7 @@ import avreid
 from avreid import testing
 from avreid.errors import PluginError
 from avreid.runtime import registry
-from tests.helpers import SMALL
-
-
-def built_in(kind):
-    return [
-        point.name for point in distribution("avreid").entry_points.select(group=f"avreid.{kind}")
-    ]
+from tests.helpers import SMALL, built_in
 
 
 @pytest.mark.parametrize(

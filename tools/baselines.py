@@ -56,6 +56,6 @@ def opencv_extraction(path: Path, spans: list[Span], settings: Settings) -> Pair
 def bare_decoding(path: Path) -> None:
     """C: PyAV decodes sound and pictures with threads, and does nothing else."""
     with av.open(str(path)) as container:
-        container.streams.video[0].thread_type = "AUTO"
+        container.streams.video[0].cctx.thread_type = "AUTO"
         for _ in container.decode(video=0, audio=0):
             pass

@@ -33,9 +33,9 @@ def enlarge(sources: Sequence[Path], target: Path, seconds: int, encoding: Encod
     with replacing(target) as partial, av.open(str(partial), "w", "mp4") as container:
         video = container.add_stream(codec, FPS, options)
         assert isinstance(video, av.VideoStream)
-        video.width, video.height, video.bit_rate = width, height, megabits * 10**6
+        video.cctx.width, video.cctx.height, video.cctx.bit_rate = width, height, megabits * 10**6
         # PyAV's default would cut each frame into a slice for each core.
-        video.thread_type = "FRAME"
+        video.cctx.thread_type = "FRAME"
         audio = container.add_stream("aac", 48_000)
         [waveform] = read_sound(sources[0], [(0, seconds)])
         sound = av.AudioFrame.from_ndarray(waveform[None], "fltp", "mono")
@@ -59,7 +59,7 @@ def scale(source: Path, target: Path, height: int) -> Path:
         av.open(str(source)) as original,
     ):
         small = original.streams.video[0]
-        width = 2 * round(small.width * height / small.height / 2)
+        width = 2 * round(small.cctx.width * height / small.cctx.height / 2)
         video = output.add_stream("libx264", FPS, options, width=width, height=height)
         audio = output.add_stream_from_template(original.streams.audio[0])
         for packet in original.demux():

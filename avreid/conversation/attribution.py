@@ -132,7 +132,7 @@ def _method_scores(
         for speech, row in zip(pending, scores, strict=True):
             if len(speech.subsegment.rows):
                 posterior = gallery.voice_posterior(speech.subsegment)[list(people)]
-                logs = np.log(posterior / max(posterior.sum(), 1e-30) + _METHOD_FLOOR)
+                logs = np.log(posterior / np.maximum(posterior.sum(), 1e-30) + _METHOD_FLOOR)
                 row[list(columns)] = _METHOD_WEIGHT * (
                     logs - np.exp(logs) @ logs / np.exp(logs).sum()
                 )

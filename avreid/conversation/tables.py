@@ -194,7 +194,7 @@ def _means(values: Sequence[tuple[float, ...]], edges: np.ndarray) -> list[float
     """Between consecutive edges, the mean over time of (start, end, value)s; 1 where none is."""
     sums, seconds = np.zeros(len(edges)), np.zeros(len(edges))
     for start, end, value in values:
-        first, last = edges.searchsorted([start, end])
+        first, last = edges.searchsorted([start, end]).tolist()
         for index in range(max(0, first - 1), min(last, len(edges) - 1)):
             overlap = min(end, edges[index + 1]) - max(start, edges[index])
             sums[index] += overlap * value

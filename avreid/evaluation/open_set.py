@@ -34,7 +34,7 @@ def stranger_draws(people: Sequence[str], share: float, seed: int) -> list[set[s
     size = min(round(share * len(people)), len(people) - 3)
     if size < 1:
         return []
-    order = np.random.default_rng(seed).permutation(len(people))
+    order = np.random.default_rng(seed).permutation(len(people)).tolist()
     draws = range(min(_MOST_DRAWS, len(people) // size))
     return [{people[i] for i in order[draw * size : (draw + 1) * size]} for draw in draws]
 

@@ -52,12 +52,8 @@ def open_media(path: Path, *, pictures: bool = True) -> Iterator[InputContainer]
         options["skip_frame"] = "all"
     try:
         # The prefix stops a name with a colon from being read as a protocol.
-        with av.open(
-            f"file:{path.absolute()}",
-            container_options=_OPTIONS,
-            options=options,
-            metadata_errors="ignore",
-        ) as container:
+        address = f"file:{path.absolute()}"
+        with av.open(address, container_options=_OPTIONS, options=options) as container:
             yield container
     except av.FFmpegError as error:
         if isinstance(error, PermissionError):
@@ -82,12 +78,12 @@ def is_readable(path: Path) -> bool:
 def video_stream(container: InputContainer) -> av.VideoStream | None:
     """The largest moving picture. Cover art is not one."""
     streams = [s for s in container.streams.video if not s.disposition & Disposition.attached_pic]
-    return max(streams, key=lambda s: s.width * s.height if s.codec_context else -1, default=None)
+    return max(streams, key=lambda s: s.cctx.width * s.cctx.height if s.cctx else -1, default=None)
 
 
 def audio_streams(container: InputContainer) -> list[av.AudioStream]:
     """The sound tracks that can be decoded, the default one first."""
-    streams = [stream for stream in container.streams.audio if stream.codec_context]
+    streams = [stream for stream in container.streams.audio if stream.cctx]
     return sorted(streams, key=lambda stream: not stream.disposition & Disposition.default)
 
 
@@ -130,11 +126,11 @@ def measure_duration(path: Path, damage: Damage | None = None) -> float:
         if not (streams := media_streams(container)):
             raise MediaError(f"{path}: it holds neither sound nor video")
         if video := video_stream(container):
-            if not video.codec_context:
+            if not video.cctx:
                 raise MediaError(f"{path}: its video codec cannot be decoded")
-            check_frame_size(path, video.width, video.height)
+            check_frame_size(path, video.cctx.width, video.cctx.height)
         if sound := audio_streams(container):
-            warn_once_if_narrowband(path, sound[0].sample_rate)
+            warn_once_if_narrowband(path, sound[0].cctx.sample_rate)
         zero, packets = origin(container), Packets(container, streams)
         incomplete = [packets.end - zero for packet in packets if packet.is_corrupt]
         duration = max(packets.end - zero, 0.0)

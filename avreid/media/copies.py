@@ -47,7 +47,7 @@ def write_copy(
         if all(size):
             options = {"preset": "veryfast", "crf": "26", "g": str(2 * _FPS)}
             video = container.add_stream("libx264", rate=_FPS, options=options)
-            video.width, video.height = copy_size(size)
+            video.cctx.width, video.cctx.height = copy_size(size)
             frames = _frames(path, seconds, copy_size(size), rotation)
         audio = container.add_stream(
             "aac", rate=SAMPLE_RATE, layout="mono", options={"aac_coder": "fast"}

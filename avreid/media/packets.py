@@ -58,7 +58,7 @@ class Packets:
         failures = 0
         while failures < _MOST_FAILURES_IN_A_ROW:
             try:
-                for packet in self._container.demux(self._streams):
+                for packet in self._container.demux(*self._streams):
                     # An empty packet would tell a decoder that the stream has ended.
                     if packet.size:
                         failures = 0

@@ -46,7 +46,7 @@ class VideoDecoder:
         self._damaged_from: dict[int, float] = {}
         # The key frame that decoding last started from, until its picture has come out.
         self._awaited: int | None = None
-        stream.codec_context.thread_count = 1
+        stream.cctx.thread_count = 1
 
     def on_screen(self) -> Iterator[tuple[av.VideoFrame, float, float]]:
         """Each frame, with the times at which it appears and gives way."""
@@ -84,7 +84,7 @@ class VideoDecoder:
         self._damaged_from[group] = min(stored, self._damaged_from.get(group, inf))
 
     def _frames(self) -> Iterator[av.VideoFrame]:
-        stamps, codec = self._stamps, self._stream.codec_context
+        stamps, codec = self._stamps, self._stream.cctx
         sought = self._seek()
         # AVI stores no display times, so which packet shows when is a guess there.
         exact = self._container.format.name != "avi"

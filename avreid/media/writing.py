@@ -21,7 +21,7 @@ def write_recording(
         )
         for index, image in enumerate(images):
             if index == 0:
-                video.height, video.width = image.shape[:2]
+                video.cctx.height, video.cctx.width = image.shape[:2]
             picture = av.VideoFrame.from_ndarray(image, "rgb24")
             container.mux(video.encode(picture.reformat(format="yuv420p", threads=1)))
         container.mux(video.encode())

@@ -76,7 +76,7 @@ class LrAsdLinker:
 def _mouth_clip(face: FaceClip) -> FaceClip:
     """At the mouth linker's own rate."""
     kept = np.unique((face.times * MouthLinker.fps + 0.25).astype(int), return_index=True)[1]
-    crops = [face.crops[index][_SIDE**2 :] for index in kept]
+    crops = [face.crops[index][_SIDE**2 :] for index in kept.tolist()]
     return FaceClip(face.times[kept], [c.reshape(round(len(c) ** 0.5), -1) for c in crops])
 
 

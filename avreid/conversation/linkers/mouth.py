@@ -53,7 +53,8 @@ class MouthLinker:
         level = _level(waveform)
         for column, face in enumerate(faces):
             for row, turn in enumerate(turns):
-                first, last = face.times.searchsorted([turn.start - _STEP, turn.end + _STEP])
+                span = [turn.start - _STEP, turn.end + _STEP]
+                first, last = face.times.searchsorted(span).tolist()
                 if last - first > _FEWEST_FRAMES:
                     clip = FaceClip(face.times[first:last], face.crops[first:last])
                     ratios[row, column] = _ratio(clip, level, turn.end - turn.start)

@@ -28,7 +28,7 @@ PRECOMPUTED = ["audio.features=precomputed", "video.features=precomputed"]
 
 def stream(folder: Path) -> Iterator[Case]:
     run = avreid.fit(
-        _feature_data(folder, 10),
+        feature_data(folder, 10),
         folder / "run",
         overrides=[*PRECOMPUTED, f"cache.dir={folder}/cache"],
     ).folder
@@ -59,7 +59,7 @@ def people(folder: Path) -> Iterator[Case]:
         "`fit`",
         "100 and 1,000 people",
         *(
-            partial(avreid.fit, _feature_data(folder, n), run, overrides=words)
+            partial(avreid.fit, feature_data(folder, n), run, overrides=words)
             for n, run in runs.items()
         ),
     )
@@ -76,17 +76,17 @@ def _long_stream(steps: int) -> list[str]:
     return ["stream.kind=long", f"stream.length={steps}", "stream.orders=2"]
 
 
-def _feature_data(folder: Path, count: int) -> Path:
-    """Five segments a person, of which three enrol."""
+def feature_data(folder: Path, count: int, frames: int = 1) -> Path:
+    """Five segments a person, of which three enrol. Each has `frames` video rows."""
     rng, manifest = np.random.default_rng(count), folder / f"{count}.csv"
     with csv_rows(manifest, ("path", "person", "audio_features", "video_features")) as write_row:
         for person in range(count):
             names = [f"{count}-{person}-{size}.npz" for size in (192, 128)]
-            for name, size in zip(names, (192, 128), strict=True):
+            for name, size, rows in zip(names, (192, 128), (5, 5 * frames), strict=True):
                 np.savez(
                     folder / name,
-                    features=rng.normal(size=size) + rng.normal(size=(5, size)),
-                    times=5.0 * np.arange(5),
+                    features=rng.normal(size=size) + rng.normal(size=(rows, size)),
+                    times=np.linspace(0, 25, rows, endpoint=False),
                 )
             write_row((f"{person}.mp4", person, *names))
     return manifest

@@ -1,15 +1,13 @@
 """The two modalities, and a value for each."""
 
 from collections.abc import Callable
-from typing import Generic, Literal, NamedTuple, TypeVar
+from typing import Literal, NamedTuple
 
 Modality = Literal["audio", "video"]
 MODALITIES: tuple[Modality, Modality] = ("audio", "video")
 
-T = TypeVar("T")
 
-
-class Pair(NamedTuple, Generic[T]):
+class Pair[T](NamedTuple):
     """One value for audio and one for video."""
 
     audio: T
@@ -22,7 +20,7 @@ class Pair(NamedTuple, Generic[T]):
         return self.video if modality == "audio" else self.audio
 
 
-def each(make: Callable[[Modality], T]) -> Pair[T]:
+def each[T](make: Callable[[Modality], T]) -> Pair[T]:
     """Call `make` for audio, then for video."""
     return Pair(make("audio"), make("video"))
 

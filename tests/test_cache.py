@@ -35,7 +35,7 @@ def features(data, cache, *words):
 
 
 def same(first, second):
-    return all(map(np.array_equal, first, second))
+    return all(map(np.array_equal, first, second, strict=True))
 
 
 def forbid_decoding(monkeypatch):

@@ -94,7 +94,7 @@ def test_strangers_are_named_afterwards(diarized, talk, tmp_path):
 
     again = avreid.refit(run, overrides=[f"cache.dir={tmp_path / 'empty'}"])
     for before, after in zip(run.enrolment.features, again.enrolment.features, strict=True):
-        assert all(map(np.array_equal, before, after))
+        assert all(map(np.array_equal, before, after, strict=True))
 
 
 def test_the_names_file(diarized, tmp_path, monkeypatch):

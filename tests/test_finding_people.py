@@ -107,4 +107,4 @@ def test_a_segment_too_large_to_hold_still_follows_one_person(tmp_path, monkeypa
     monkeypatch.setattr("avreid.features.pipelines._MAX_FRAME_BYTES", 5 * images[0].nbytes)
     in_parts = list(pipeline.read(path, spans))
     assert [len(rows) for rows in in_parts] == [3, 14, 10]
-    assert all(map(np.array_equal, whole, in_parts))
+    assert all(map(np.array_equal, whole, in_parts, strict=True))

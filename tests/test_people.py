@@ -174,12 +174,12 @@ def test_classifiers_are_trained_once_when_needed_as_fit_would(feature_run, tmp_
     with torch.inference_mode():
         first = open_run(run, overrides=["seed=5"]).models
     by_lightning = train_classifiers(changed.enrolment, changed.settings)
-    assert all(map(torch.equal, weights(first), weights(by_lightning)))
+    assert all(map(torch.equal, weights(first), weights(by_lightning), strict=True))
     assert sorted(run.iterdir()) == files and not list(run.glob("models-*"))
     monkeypatch.setattr("avreid.runs.classifiers.train_plainly", None)
     avreid.load(run, overrides=EVERYONE).save()
     elsewhere = open_run(run, overrides=[f"cache.dir={tmp_path / 'empty'}"])
-    assert all(map(torch.equal, weights(first), weights(elsewhere.models)))
+    assert all(map(torch.equal, weights(first), weights(elsewhere.models), strict=True))
 
 
 def test_no_weights_outlive_forget(feature_run, tmp_path):

@@ -149,6 +149,13 @@ def test_options_are_typed_and_checked():
         plugin.checked_options({"crop": "tight"})
 
 
+def test_annotations_may_name_types_that_only_a_type_checker_imports():
+    def factory(setup: Unimported, bins: int = 4, width: Unimported = 1.5): ...  # noqa: F821
+
+    plugin = registry.Plugin("rho", "mine", "pack", "1", factory)
+    assert plugin.checked_options({"bins": "8", "width": "2"}) == {"bins": 8, "width": 2.0}
+
+
 def test_the_example_package_runs_end_to_end(media_data, tmp_path):
     words = ["audio.features=spectrum", "video.features=stripes", "adapt.rho=margin", *SMALL]
     run = avreid.fit(media_data, tmp_path / "run", enrol="studio", overrides=words)

@@ -45,7 +45,7 @@ class Spent(NamedTuple):
     cpu: float
     wall: float
 
-    def beside(self, baseline: "Spent") -> list[str]:
+    def beside(self, baseline: Spent) -> list[str]:
         pairs = zip(self, baseline, strict=True)
         return [cell for a, b in pairs for cell in (f"{a:.1f}", f"{b:.1f}", f"{a / b:.2f}")]
 

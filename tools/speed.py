@@ -7,7 +7,6 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from statistics import median
-from typing import TypeVar
 
 import torch
 
@@ -27,12 +26,12 @@ from avreid.models.training import train_classifiers
 from avreid.runtime.parallel import one_blas_thread, without_spinning
 from tools.eq10 import Eq10
 
-T = TypeVar("T")
-
 PRESETS = {"a row a segment": "configs/local-onnx.yaml", "a row a frame": "paper"}
 
 
-def timed(work: Callable[[], T], clock: Callable[[], float] = time.perf_counter) -> tuple[float, T]:
+def timed[T](
+    work: Callable[[], T], clock: Callable[[], float] = time.perf_counter
+) -> tuple[float, T]:
     start = clock()
     result = work()
     return clock() - start, result

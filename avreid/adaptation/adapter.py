@@ -65,7 +65,7 @@ class Adapter:
             return map(self.predict, observations)
         with self.plugin.blamed():
             predictions = self.method.predict_all(observations)
-        return map(self._checked, observations, predictions)
+        return map(self._checked, observations, predictions, strict=True)
 
     def _checked(self, observation: Observation, prediction: Prediction) -> Prediction:
         self.plugin.require(isinstance(prediction, Prediction), "must return a Prediction")

@@ -1,6 +1,5 @@
 """Rho functions and fusions as methods use them: built from settings, and checked."""
 
-import inspect
 from typing import Any
 
 import torch
@@ -10,7 +9,7 @@ from avreid._internal.tensors import State
 from avreid.adaptation.protocols import Observation, Prediction, RhoInput, Setup
 from avreid.errors import PluginError
 from avreid.modality import MODALITIES, Modality, Pair, each
-from avreid.runtime.registry import Plugin, find
+from avreid.runtime.registry import Plugin, find, parameters_of
 
 _TOLERANCE = 1e-3
 
@@ -118,7 +117,7 @@ class FusionPart(_Part):
         options = {"audio_weight": audio_weight} if weighted else {}
         super().__init__("fusion", name, setup, **options)
         with self._plugin.blamed():
-            self._sees_features = "observation" in inspect.signature(self._instance).parameters
+            self._sees_features = "observation" in parameters_of(self._instance)
 
     def __call__(
         self, observation: Observation, posteriors: Pair[Tensor], intermediates: Any = None
@@ -130,7 +129,9 @@ class FusionPart(_Part):
         extras = {"observation": observation} if self._sees_features else {}
         try:
             with self._plugin.blamed():
-                fused = self._instance(*map(neutral_fill, posteriors, self._knows), **extras)
+                fused = self._instance(
+                    *map(neutral_fill, posteriors, self._knows, strict=True), **extras
+                )
             check_posterior(self._plugin, fused, audio.shape)
         except PluginError:
             self._check_inputs(observation, posteriors)

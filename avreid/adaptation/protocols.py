@@ -47,7 +47,7 @@ class View:
         """(streams, rows, n) to its mean over the real rows, (streams, n)."""
         return (self.weights[..., None] * per_row).sum(1)
 
-    def take(self, indices: Tensor | slice) -> "View":
+    def take(self, indices: Tensor | slice) -> View:
         return View(
             self.rows[indices],
             self.weights[indices],
@@ -55,7 +55,7 @@ class View:
             self.hidden[indices],
         )
 
-    def to(self, device: torch.device, **options: Any) -> "View":
+    def to(self, device: torch.device, **options: Any) -> View:
         tensors = self.rows, self.weights, self.frozen_rows, self.hidden
         return View(*(tensor.to(device, **options) for tensor in tensors))
 

@@ -16,7 +16,7 @@ class Commentary:
     def __init__(self) -> None:
         self._last = ""
 
-    def __call__(self, update: "Update") -> None:
+    def __call__(self, update: Update) -> None:
         seen = sorted(face.label or _UNSURE for face in update.faces)
         heard = sorted({turn.label for turn in update.speaking if turn.label})
         speaking = ", ".join(heard) or (_UNSURE if update.speaking else "nobody")

@@ -108,7 +108,7 @@ def score(
     terminal.show(avreid.score(output, truth).tables())
 
 
-def _show_people(found: "Identified") -> None:
+def _show_people(found: Identified) -> None:
     from avreid.reports.timeline_files import totals_table
 
     if found.people.empty:

@@ -86,5 +86,5 @@ def reset(run: Annotated[str, typer.Argument(metavar="RUN")]) -> None:
     terminal.say(f"Deleted {counted(avreid.reset(run), 'saved state')}.")
 
 
-def headcount(run: "Run") -> str:
+def headcount(run: Run) -> str:
     return counted(len(run.people), "person", "people")

@@ -109,7 +109,7 @@ def plugins() -> None:
     )
 
 
-def _show_results(results: "Results", caveat: str = "") -> None:
+def _show_results(results: Results, caveat: str = "") -> None:
     from avreid.reports.results_tables import coverage_table, headline_tables
 
     tables = [coverage_table(results.table), *headline_tables(results.summary, results.settings)]

@@ -34,7 +34,7 @@ def live_session(
     config: Config = None,
     overrides: Overrides = None,
     overwrite: bool = False,
-) -> "LiveSession":
+) -> LiveSession:
     """Start following people in sound and frames that you push.
 
     Without a `run` nobody is enrolled, and the default preset is `deep`. With an `output`, the

@@ -60,7 +60,7 @@ class Candidate(Appearance):
     def voice(self) -> Vector | None:
         return pooled(turn.voice for turn in self.heard)
 
-    def absorb(self, other: "Candidate") -> None:
+    def absorb(self, other: Candidate) -> None:
         self.face = pooled([self.face, other.face])
         self.tracks += other.tracks
         self.speech += other.speech

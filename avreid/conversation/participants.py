@@ -49,8 +49,8 @@ class Track:
     number: int | None = None
     rows: deque[Vector] = field(default_factory=lambda: deque(maxlen=_KEPT))
     # The tracks that were in view with it.
-    beside: set["Track"] = field(default_factory=set, repr=False)
-    owner: "Participant | None" = field(default=None, repr=False)
+    beside: set[Track] = field(default_factory=set, repr=False)
+    owner: Participant | None = field(default=None, repr=False)
     # Whether it counts towards its owner's face, or was only put down to them.
     confirmed: bool = False
     # Seconds of speech for which its mouth was watched, and those in which it moved at all.
@@ -86,22 +86,22 @@ class Speech:
 
     subsegment: Subsegment
     links: dict[Track, float]
-    speaker: "Participant | None" = None
+    speaker: Participant | None = None
     probability: float = 0.0
     # Every speaker's probability.
-    posterior: dict["Participant", float] = field(default_factory=dict, repr=False)
+    posterior: dict[Participant, float] = field(default_factory=dict, repr=False)
     offered: bool = False  # to the method, to learn from
     tentative: bool = False
 
-    def track_of(self, participant: "Participant | None") -> Track | None:
+    def track_of(self, participant: Participant | None) -> Track | None:
         """The participant's face that goes best with it."""
         own = [track for track in self.links if participant and track.owner is participant]
         return max(own, key=self.links.__getitem__, default=None)
 
-    def link_to(self, participant: "Participant") -> float:
+    def link_to(self, participant: Participant) -> float:
         return self.links_by_owner().get(participant, 0.0)
 
-    def links_by_owner(self) -> dict["Participant", float]:
+    def links_by_owner(self) -> dict[Participant, float]:
         """Log odds from each participant's face. Several tracks of it prove no more than one."""
         odds: dict[Participant, float] = {}
         for track, ratio in self.links.items():
@@ -131,7 +131,7 @@ class Participant:
     # Whom the user has said that they are.
     given: Identity | None = None
     confidence: float = 0.0
-    merged_into: "Participant | None" = field(default=None, repr=False)
+    merged_into: Participant | None = field(default=None, repr=False)
 
     @property
     def identity(self) -> Identity | None:
@@ -141,7 +141,7 @@ class Participant:
     def face(self) -> Vector | None:
         return pooled(track.face for track in self.tracks if track.confirmed)
 
-    def current(self) -> "Participant":
+    def current(self) -> Participant:
         """Whom they have been merged into. Hours of merges make a chain, which this shortens."""
         latest = self
         while latest.merged_into:
@@ -149,7 +149,7 @@ class Participant:
             latest = latest.merged_into
         return latest
 
-    def neighbours(self) -> set["Participant"]:
+    def neighbours(self) -> set[Participant]:
         """Those who were in view at the same time, and so are other people."""
         return {
             t.owner
@@ -170,7 +170,7 @@ class Participant:
             self.tracks.remove(track)
             track.release()
 
-    def absorb(self, other: "Participant") -> None:
+    def absorb(self, other: Participant) -> None:
         for track in other.tracks:
             track.owner = self
         self.tracks += other.tracks

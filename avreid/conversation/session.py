@@ -74,7 +74,7 @@ class Session:
         self._finished.append((replace(source, seconds=self.scene.draft.end), self.scene.draft))
         self.scene, self._decided = Scene(self.gallery, self._look_ahead, live=self._live), 0.0
 
-    def tables(self, numbers: Mapping[Identity, int] | None = None) -> "Tables":
+    def tables(self, numbers: Mapping[Identity, int] | None = None) -> Tables:
         """The answer for every recording that has been flushed. Strangers keep any `numbers`."""
         # pandas is slow to import, and enrolment needs no tables.
         from avreid.conversation.tables import tabulate

@@ -54,7 +54,7 @@ class Figure:
     shirt: NDArray[np.float64]
 
     @classmethod
-    def draw(cls, seed: int) -> "Figure":
+    def draw(cls, seed: int) -> Figure:
         rng = np.random.default_rng(seed)
         formants = _VOWELS * rng.uniform(0.9, 1.2) * rng.normal(1, 0.05, _VOWELS.shape)
         skin = np.array([235, 190, 160]) * rng.uniform(0.65, 1)

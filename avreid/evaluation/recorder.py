@@ -38,7 +38,7 @@ class StreamData(LightningDataModule):
     def __iter__(self) -> Iterator[Observation]:
         return self.stream.observations(self.orders)
 
-    def test_dataloader(self) -> "StreamData":
+    def test_dataloader(self) -> StreamData:
         return self
 
 

@@ -2,14 +2,11 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import TypeVar
 
 import numpy as np
 from torch import Tensor
 
 from avreid.errors import SettingsError
-
-Cosines = TypeVar("Cosines", float, np.ndarray, Tensor)
 
 
 @dataclass(frozen=True)
@@ -27,7 +24,7 @@ class Calibration:
                 f" 1; got {self.impostor_mean} and {self.impostor_deviation}."
             )
 
-    def standard_score(self, cosines: Cosines) -> Cosines:
+    def standard_score[Cosines: (float, np.ndarray, Tensor)](self, cosines: Cosines) -> Cosines:
         """How many deviations each cosine lies above the impostors' mean."""
         return (cosines - self.impostor_mean) / self.impostor_deviation
 

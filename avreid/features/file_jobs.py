@@ -10,14 +10,10 @@ from concurrent.futures import Future
 from functools import partial
 from os.path import getsize, isfile
 from pathlib import Path
-from typing import TypeVar
 
 from avreid._internal.progress import progress
 from avreid.errors import MediaError
 from avreid.runtime.parallel import Pool
-
-Job = TypeVar("Job")
-Result = TypeVar("Result")
 
 # Why each file could not be read, as a message that names it.
 Faults = dict[Path, str]
@@ -26,7 +22,7 @@ Faults = dict[Path, str]
 _FILES_AHEAD, _BYTES_AHEAD = 2, 256_000_000
 
 
-def measure_ahead(
+def measure_ahead[Job, Result](
     measure: Callable[[Job], Result], files: Iterable[tuple[Path, Job]], pool: Pool, faults: Faults
 ) -> Iterator[Result | None]:
     """Each file's result in order, or None once its fault has been added to `faults`."""
@@ -53,7 +49,7 @@ def measure_ahead(
         yield take()
 
 
-def run_by_file(
+def run_by_file[Job](
     description: str,
     work: Callable[[Job], None],
     files: Iterable[tuple[Path, Sequence[Job]]],
@@ -80,7 +76,7 @@ def run_by_file(
     return faults
 
 
-def _caught(work: Callable[[Job], Result], job: Job) -> Result | MediaError:
+def _caught[Job, Result](work: Callable[[Job], Result], job: Job) -> Result | MediaError:
     try:
         return work(job)
     except MediaError as error:

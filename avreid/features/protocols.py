@@ -31,11 +31,11 @@ class Box(NamedTuple):
     def centre(self) -> tuple[float, float]:
         return self.x + self.width / 2, self.y + self.height / 2
 
-    def scaled(self, factor: float) -> "Box":
+    def scaled(self, factor: float) -> Box:
         """The same box in a picture resized by `factor`."""
         return Box(*(factor * value for value in self))
 
-    def enlarged(self, factor: float) -> "Box":
+    def enlarged(self, factor: float) -> Box:
         """A box `factor` times the size, about the same centre."""
         (x, y), width, height = self.centre, factor * self.width, factor * self.height
         return Box(x - width / 2, y - height / 2, width, height)

@@ -71,7 +71,7 @@ def is_readable(path: Path) -> bool:
             # FFmpeg takes much for MP3, but then cannot decode it.
             streams = media_streams(container)
             return bool(streams and list(islice(container.decode(*streams), 8)))
-    except (MediaError, OSError):
+    except MediaError, OSError:
         return False
 
 

@@ -32,7 +32,7 @@ class Picture(NamedTuple):
     image: Callable[[], Image]
 
 
-Reader = Generator[Sound | Picture, None, None]
+Reader = Generator[Sound | Picture]
 
 
 class Feed:

@@ -25,7 +25,7 @@ def is_photo(path: Path) -> bool:
         Image.open(path, formats=_FORMATS).close()
     except Image.DecompressionBombError:
         return True
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return False
     return True
 

@@ -152,7 +152,7 @@ def _decoded(
 
 def sound_blocks(
     path: Path, track: int | None, damage: Damage | None
-) -> Generator[tuple[int, Samples], None, None]:
+) -> Generator[tuple[int, Samples]]:
     """(first sample's index, samples (channels, n)) through a track; by default, the spoken one."""
     resampler: av.AudioResampler | None = None
     shape = None

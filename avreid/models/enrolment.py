@@ -27,7 +27,7 @@ class Enrolment:
         return f"<Enrolment of {len(self.people)} people in {len(self.segments)} segments>"
 
     @classmethod
-    def empty(cls) -> "Enrolment":
+    def empty(cls) -> Enrolment:
         return cls([], Pair([], []))
 
     @cached_property
@@ -62,14 +62,14 @@ class Enrolment:
         pairs = zip(self.segments, self.features.of(modality), strict=True)
         return {segment.person for segment, rows in pairs if len(rows)}
 
-    def select(self, indices: Sequence[int]) -> "Enrolment":
+    def select(self, indices: Sequence[int]) -> Enrolment:
         features = each(lambda modality: [self.features.of(modality)[i] for i in indices])
         return Enrolment([self.segments[i] for i in indices], features)
 
-    def without(self, people: set[str]) -> "Enrolment":
+    def without(self, people: set[str]) -> Enrolment:
         return self.select([i for i, s in enumerate(self.segments) if s.person not in people])
 
-    def __add__(self, other: "Enrolment") -> "Enrolment":
+    def __add__(self, other: Enrolment) -> Enrolment:
         features = each(lambda modality: self.features.of(modality) + other.features.of(modality))
         return Enrolment(self.segments + other.segments, features)
 

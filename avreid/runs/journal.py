@@ -45,7 +45,7 @@ class Journal:
         kind = entry.people[0], *(len(rows) > 0 for rows in entry.features)
         self._by_kind.setdefault(kind, deque(maxlen=SEGMENTS_PER_KIND)).append(entry)
 
-    def among(self, people: Iterable[str]) -> "Journal":
+    def among(self, people: Iterable[str]) -> Journal:
         """The entries that involve nobody else."""
         known = set(people)
         return Journal(entry for entry in self if known.issuperset(entry.people))

@@ -115,7 +115,7 @@ def live_features(features: Sequence[ArrayLike | None]) -> Pair[Rows]:
     """Copies of (audio, video), each (rows, dim), (dim,) or None."""
     if len(features) != len(MODALITIES):
         raise DataError("features must be a pair, (audio, video). Give None for an absent one.")
-    return Pair(*map(_rows, features, MODALITIES))
+    return Pair(*map(_rows, features, MODALITIES, strict=True))
 
 
 def _rows(given: ArrayLike | None, modality: Modality) -> Rows:

@@ -154,7 +154,7 @@ def _require_same_footage(
                 enrolment.features.of(modality)[index],
             )
         ]
-    except (ModelError, PluginError):  # Without the old extractors, there is no telling.
+    except ModelError, PluginError:  # Without the old extractors, there is no telling.
         others = list(changed)
     if others:
         raise DataError(
@@ -177,4 +177,4 @@ def _same_classifiers(old: Run, new: Run) -> bool:
         [tensor for model in run.models for tensor in model.state_dict().values()]
         for run in (old, new)
     )
-    return old.people == new.people and all(map(torch.equal, before, after))
+    return old.people == new.people and all(map(torch.equal, before, after, strict=True))

@@ -121,7 +121,7 @@ class Recogniser:
         self.steps += 1
         return answer
 
-    def take_over(self, earlier: "Recogniser") -> None:
+    def take_over(self, earlier: Recogniser) -> None:
         """Learn again what `earlier` learned, from before the run's enrolment changed."""
         if len({earlier._steps_on_disk, self._steps_on_disk} - {None}) > 1:
             self._on_disk = "another process has saved since, so `save` must refuse"
@@ -157,7 +157,7 @@ class Recogniser:
     def _resume(self, saved: SavedState) -> None:
         try:
             restored = self._restore(saved)
-        except (PluginError, RuntimeError):  # The tensors do not fit after all.
+        except PluginError, RuntimeError:  # The tensors do not fit after all.
             restored = False
         if not restored:
             self._replay(saved.journal)

@@ -28,7 +28,7 @@ class SavedState:
     # In format 1, a digest.
     signature: dict[str, Any] | str
 
-    def journal_only(self, people: Iterable[str]) -> "SavedState":
+    def journal_only(self, people: Iterable[str]) -> SavedState:
         """What still holds once the classifiers have changed, and these people are left."""
         return replace(self, journal=self.journal.among(people), tensors={}, signature={})
 

@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Iterable, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, Self, TypeAlias
+from typing import TYPE_CHECKING, Any, Self
 
 from avreid.errors import SettingsError, choices
 
@@ -12,20 +12,20 @@ if TYPE_CHECKING:
     from lightning import Callback
     from lightning.pytorch.loggers import Logger
 
-Callbacks: TypeAlias = "Callback | Sequence[Callback] | None"
-Loggers: TypeAlias = "Logger | Sequence[Logger] | None"
-TrainerOptions: TypeAlias = Mapping[str, Any] | None
+type Callbacks = Callback | Sequence[Callback] | None
+type Loggers = Logger | Sequence[Logger] | None
+type TrainerOptions = Mapping[str, Any] | None
 
 
 @dataclass(frozen=True)
 class Handles:
     """Callbacks, loggers and further arguments for every Trainer of one command."""
 
-    callbacks: Sequence["Callback"] = ()
-    loggers: Sequence["Logger"] = ()
+    callbacks: Sequence[Callback] = ()
+    loggers: Sequence[Logger] = ()
     options: Mapping[str, Any] = field(default_factory=dict)
     # The callbacks that remember a best score, each with its attributes as they were given.
-    _initial: Sequence[tuple["Callback", dict[str, Any]]] = ()
+    _initial: Sequence[tuple[Callback, dict[str, Any]]] = ()
 
     @classmethod
     def of(cls, callbacks: Callbacks, logger: Loggers, trainer: TrainerOptions) -> Self:
@@ -49,7 +49,7 @@ class Handles:
         """Callbacks and loggers keep state, and expect one Trainer at a time."""
         return bool(self.callbacks or self.loggers)
 
-    def adding(self, *callbacks: "Callback", loggers: Iterable["Logger"] = ()) -> Self:
+    def adding(self, *callbacks: Callback, loggers: Iterable[Logger] = ()) -> Self:
         return replace(
             self, callbacks=[*self.callbacks, *callbacks], loggers=[*self.loggers, *loggers]
         )

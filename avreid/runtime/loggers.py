@@ -34,7 +34,7 @@ def open_loggers(settings: Settings, job: str, folder: Path, handles: Handles) -
         yield handles
 
 
-def _local_logger(kind: str, folder: Path) -> "Logger":
+def _local_logger(kind: str, folder: Path) -> Logger:
     from lightning.pytorch.loggers import CSVLogger, TensorBoardLogger
 
     if kind == "csv":
@@ -46,7 +46,7 @@ def _local_logger(kind: str, folder: Path) -> "Logger":
 
 
 @contextmanager
-def _wandb(settings: Settings, job: str, folder: Path) -> Iterator["Logger"]:
+def _wandb(settings: Settings, job: str, folder: Path) -> Iterator[Logger]:
     # W&B's service reads this when it starts, and would otherwise report its errors to Sentry.
     os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
     import wandb

@@ -8,15 +8,11 @@ from concurrent.futures import FIRST_COMPLETED, Executor, Future, ThreadPoolExec
 from contextlib import contextmanager
 from functools import lru_cache
 from itertools import islice
-from typing import TypeVar
 
 from threadpoolctl import ThreadpoolController
 
 from avreid.config import Settings
 from avreid.errors import SettingsError
-
-Job = TypeVar("Job")
-Result = TypeVar("Result")
 
 CONNECT_SECONDS = 10
 _worker = threading.local()
@@ -71,10 +67,10 @@ class Pool:
         self._executor = executor
         self.size = size
 
-    def submit(self, work: Callable[[Job], Result], job: Job) -> Future[Result]:
+    def submit[Job, Result](self, work: Callable[[Job], Result], job: Job) -> Future[Result]:
         return self._executor.submit(_on_one_thread, work, job)
 
-    def map(
+    def map[Job, Result](
         self, work: Callable[[Job], Result], jobs: Iterable[Job]
     ) -> Iterator[tuple[Job, Result]]:
         """Each job with its result, as they finish."""
@@ -102,8 +98,7 @@ def open_pool(settings: Settings) -> Iterator[Pool]:
 def _local(workers: int) -> Iterator[Pool]:
     # Threads, not processes: decoders and networks release the GIL, and each process would
     # spend seconds and 600 MB on importing torch.
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    size = workers or cores or 1
+    size = workers or os.process_cpu_count() or 1
     cancelled = threading.Event()
     before = [(limit, count()) for count, limit in _thread_controls()]
     executor = ThreadPoolExecutor(
@@ -136,7 +131,7 @@ def _cluster(address: str) -> Iterator[Pool]:
         yield Pool(client.get_executor(pure=False), threads)
 
 
-def _on_one_thread(work: Callable[[Job], Result], job: Job) -> Result:
+def _on_one_thread[Job, Result](work: Callable[[Job], Result], job: Job) -> Result:
     for count, limit in _thread_controls():
         if count() != 1:
             limit(1)

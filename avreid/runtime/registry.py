@@ -1,6 +1,7 @@
 """Finding plugins by name through entry points, and building them from their settings."""
 
 import inspect
+from annotationlib import Format, ForwardRef
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -62,7 +63,7 @@ class Plugin:
         """Turn whatever the plugin raises into an error that names it."""
         try:
             yield
-        except (AvreidError, MemoryError):
+        except AvreidError, MemoryError:
             raise
         except Exception as error:
             raise PluginError(f"The {self} failed: {type(error).__name__}: {error}") from error
@@ -74,13 +75,13 @@ class Plugin:
     @cached_property
     def parameters(self) -> Mapping[str, inspect.Parameter]:
         with self.blamed():
-            return dict(inspect.signature(self.factory, eval_str=True).parameters)
+            return parameters_of(self.factory)
 
     def _typed(self, parameter: inspect.Parameter, value: Any) -> Any:
         import pydantic  # Slow to import, and most runs set no plugin option.
 
         annotation = parameter.annotation
-        if annotation is parameter.empty:
+        if annotation is parameter.empty or isinstance(annotation, str | ForwardRef):
             known = parameter.default not in (parameter.empty, None)
             annotation = type(parameter.default) if known else Any
         try:
@@ -88,6 +89,14 @@ class Plugin:
         except pydantic.ValidationError as error:
             key = f"options.{self.kind}.{self.name}.{parameter.name}"
             raise PluginError(f"{key}={value}: {error.errors()[0]['msg']}.") from error
+
+
+def parameters_of(function: Callable[..., Any]) -> Mapping[str, inspect.Parameter]:
+    """An annotation is left unresolved if it names a type that only a type checker imports."""
+    try:
+        return dict(inspect.signature(function, eval_str=True).parameters)
+    except NameError:
+        return dict(inspect.signature(function, annotation_format=Format.FORWARDREF).parameters)
 
 
 def find(kind: str, name: str) -> Plugin:

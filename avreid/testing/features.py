@@ -61,7 +61,7 @@ def check_detector(name: str, **options: Any) -> None:
         with stage.plugin.blamed():
             found = checked_detections(stage.plugin, stage.instance.detect(frames), len(frames))
         require(
-            all(map(np.array_equal, before, (f.image for f in frames))),
+            all(map(np.array_equal, before, (f.image for f in frames), strict=True)),
             name,
             "it changed its input",
         )

@@ -96,7 +96,7 @@ class Reliability:
 
     def fuse(self, logits: Pair[Tensor]) -> Tensor:
         """Both modalities' logits (streams, people) to those of their product."""
-        audio, video = map(NormalisedSpace.log_posterior, self.spaces, logits)
+        audio, video = map(NormalisedSpace.log_posterior, self.spaces, logits, strict=True)
         return audio + video
 
     def remember(

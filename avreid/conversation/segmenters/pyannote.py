@@ -54,7 +54,7 @@ class PyannoteSegmenter:
             times = frame_times(edges).clip(max=len(waveform) / SAMPLE_RATE).reshape(-1, 2)
             silent = times[:, 0] - np.concatenate([times[:1, 0], times[:-1, 1]])
             speakers = channel + _SPEAKERS * np.cumsum(silent > _FORGOTTEN_SECONDS)
-            turns += map(Turn, *times.T.tolist(), speakers.tolist())
+            turns += map(Turn, *times.T.tolist(), speakers.tolist(), strict=True)
         return sorted(turn for turn in turns if turn.end > turn.start)
 
     def windows(self, waveform: Samples) -> tuple[list[int], Activity]:

@@ -29,12 +29,12 @@ class Bank:
         present, learns, condition = (setup.zeros(streams, slots) for _ in range(3))
         return cls(setup.zeros(streams, slots, dim), present, learns, condition.long())
 
-    def write(self, streams: Tensor, slots: Tensor, entry: "Bank") -> None:
+    def write(self, streams: Tensor, slots: Tensor, entry: Bank) -> None:
         """Fill `slots` (n,) of `streams` (n,) from an `entry` that has no slots axis."""
         for name, values in vars(self).items():
             values[streams, slots] = getattr(entry, name)[streams].to(values.dtype)
 
-    def first(self, slots: int) -> "Bank":
+    def first(self, slots: int) -> Bank:
         return Bank(*(values[:, :slots] for values in vars(self).values()))
 
     def membership(self) -> Tensor:

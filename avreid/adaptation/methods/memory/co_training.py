@@ -29,7 +29,7 @@ class Model:
 
 def co_train(classifiers: Pair[AdaptiveClassifier], banks: Pair[Bank]) -> Model:
     """Each call starts from enrolment, so an early mistake does not outlive the reasons for it."""
-    fits = Pair(*map(Fit, classifiers, banks))
+    fits = Pair(*map(Fit, classifiers, banks, strict=True))
     paired = (banks.audio.present * banks.video.present)[..., None]
     mispairing = torch.full_like(paired[:, :1], _GUESSED_MISPAIRING)
 

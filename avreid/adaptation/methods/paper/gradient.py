@@ -61,9 +61,10 @@ class GradientMethod(Base, ABC):
             views = [observation.of(modality) for observation in observations]
             trace = self.models.of(modality).forward(torch.cat([v.rows for v in views], 1))
             parts = trace.posteriors.split([view.rows.shape[1] for view in views], 1)
-            return list(map(View.average, views, parts))
+            return list(map(View.average, views, parts, strict=True))
 
-        return list(map(self.fusion, observations, map(Pair, *each(posteriors))))
+        steps = zip(observations, *each(posteriors), strict=True)
+        return [self.fusion(observation, Pair(audio, video)) for observation, audio, video in steps]
 
     def update(
         self, observation: Observation, prediction: Prediction, may_learn: Pair[Tensor]

@@ -9,8 +9,10 @@ import numpy as np
 
 from avreid.config import Settings, override
 from avreid.features.detection.cascades import OpenCvDetector, full_contrast
+from avreid.features.detection.yunet import YUNET, YuNet
 from avreid.features.pipelines import AudioPipeline, VideoPipeline
 from avreid.features.protocols import Detection, Part, Rows
+from avreid.features.resources import Resources
 from avreid.media.pictures import Frame, Image, sample_times
 from avreid.media.sound import Span, read_sound
 from avreid.modality import Pair
@@ -30,12 +32,30 @@ class _EveryFrame(OpenCvDetector):
         return next(filter(None, found), [])
 
 
+class OpenCvYuNet(YuNet):
+    """Through `cv2.FaceDetectorYN`, as YuNet's makers run it."""
+
+    def __init__(self, settings: Settings) -> None:
+        options = settings.options_of("detectors", "yunet")
+        resources = Resources(Path(settings.models.dir))
+        super().__init__(resources, **options)
+        file = resources.model_file(options.get("file"), YUNET)
+        network = cv2.FaceDetectorYN.create(str(file), "", (320, 320), 0.7)
+
+        def search(image: Image) -> np.ndarray:
+            network.setInputSize(image.shape[1::-1])
+            _, faces = network.detect(cv2.cvtColor(image, cv2.COLOR_RGB2BGR))
+            return np.zeros((0, 15)) if faces is None else faces
+
+        self._network = search
+
+
 def opencv_extraction(path: Path, spans: list[Span], settings: Settings) -> Pair[list[Rows]]:
     """B: OpenCV reads the file, and the same models see the same frames at full size."""
     settings = override(settings, {"options.detectors.yunet.size": 8192})
     audio, video = AudioPipeline(settings), VideoPipeline(settings)
-    if settings.video.detector == "opencv":
-        video.detector.instance = _EveryFrame()
+    cascades = settings.video.detector == "opencv"
+    video.detector.instance = _EveryFrame() if cascades else OpenCvYuNet(settings)
     capture = cv2.VideoCapture(str(path))
     fps, position, rows = capture.get(cv2.CAP_PROP_FPS), 0, []
     for span in spans:

@@ -24,6 +24,7 @@ from avreid.features.resources import Resources
 from avreid.media.container import measure_duration
 from avreid.media.pictures import read_frames, sample_times
 from avreid.media.sound import read_sound
+from tools.baselines import OpenCvYuNet
 
 STEP, FPS = 2.5, 5
 
@@ -41,6 +42,7 @@ class Observed:
 def observe(path: Path, settings: Settings, *, lips: bool = False) -> Observed:
     """With `lips`, LR-ASD also scores every face throughout. That serves only to time it."""
     stages, resources = Stages(settings), Resources(Path(settings.models.dir))
+    stages.video.detector.instance = OpenCvYuNet(settings)
     seconds = measure_duration(path)
     sound = next(read_sound(path, [(0, seconds)]))
     starts, activity = PyannoteSegmenter(resources, step=STEP).windows(sound)

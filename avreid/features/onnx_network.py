@@ -45,25 +45,30 @@ class OnnxNetwork:
 
     @cached_property
     def _session(self) -> Any:
-        import onnxruntime
+        return open_session(self.path, self.device)
 
-        onnxruntime.disable_telemetry_events()
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = 1
-        options.log_severity_level = 3
-        providers: list[Any] = ["CPUExecutionProvider"]
-        kind, _, index = self.device.partition(":")
-        # Only the onnxruntime-gpu build has this provider.
-        if kind == "cuda" and "CUDAExecutionProvider" in onnxruntime.get_available_providers():
-            providers.insert(0, ("CUDAExecutionProvider", {"device_id": int(index or 0)}))
-        try:
-            session = onnxruntime.InferenceSession(self.path, options, providers)
-        except Exception as error:  # Its errors derive from Exception directly.
-            raise ModelError(f"{self.path} is not a usable ONNX model: {error}") from error
-        # It also falls back to the CPU when CUDA's libraries do not load.
-        if kind != "cpu" and "CUDAExecutionProvider" not in session.get_providers():
-            _warn_once_of_cpu(self.device)
-        return session
+
+def open_session(path: Path, device: str, edited: bytes | None = None) -> Any:
+    """On one thread. An `edited` model takes the place of the file's."""
+    import onnxruntime
+
+    onnxruntime.disable_telemetry_events()
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    options.log_severity_level = 3
+    providers: list[Any] = ["CPUExecutionProvider"]
+    kind, _, index = device.partition(":")
+    # Only the onnxruntime-gpu build has this provider.
+    if kind == "cuda" and "CUDAExecutionProvider" in onnxruntime.get_available_providers():
+        providers.insert(0, ("CUDAExecutionProvider", {"device_id": int(index or 0)}))
+    try:
+        session = onnxruntime.InferenceSession(edited or path, options, providers)
+    except Exception as error:  # Its errors derive from Exception directly.
+        raise ModelError(f"{path} is not a usable ONNX model: {error}") from error
+    # It also falls back to the CPU when CUDA's libraries do not load.
+    if kind != "cpu" and "CUDAExecutionProvider" not in session.get_providers():
+        _warn_once_of_cpu(device)
+    return session
 
 
 @cache

@@ -17,12 +17,14 @@ _SURELY_UPRIGHT = 0.92
 _FACE = 0.8
 _MARGIN = 1.5
 _ENOUGH_FRAMES = 3
-_SECONDS_PER_SAMPLE, _FEWEST_SAMPLES, _MOST_SAMPLES = 10, 8, 32
+_SECONDS_PER_SAMPLE, _USUAL_SAMPLES, _MOST_SAMPLES = 10, 8, 32
 
 
 def probe_times(duration: float) -> list[float]:
     """When to look. The first two are near the start, where little has to be decoded."""
-    count = int(np.clip(duration / _SECONDS_PER_SAMPLE, _FEWEST_SAMPLES, _MOST_SAMPLES))
+    # Frames under a second apart tell little more than one of them does.
+    fewest = np.clip(duration, _ENOUGH_FRAMES, _USUAL_SAMPLES)
+    count = int(np.clip(duration / _SECONDS_PER_SAMPLE, fewest, _MOST_SAMPLES))
     step = duration / count
     return [min(0.1, step / 4), min(0.4, step), *(step * np.arange(1.5, count)).tolist()]
 

@@ -1,13 +1,12 @@
 """Faces and their landmarks from YuNet."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import cv2
 
-from avreid.errors import ModelError
 from avreid.features.detection.exposure import brightened
 from avreid.features.detection.geometry import shrink
+from avreid.features.detection.yunet_network import SAME_FACE, YuNetNetwork
 from avreid.features.protocols import Box, Detection
 from avreid.features.resources import HubFile, Resources
 from avreid.media.pictures import Frame, Image
@@ -24,8 +23,6 @@ YUNET = HubFile(
 _FINE_SHRINKING = 2.5
 # 1080p and 2K, at the default size, are spared the second search.
 _MOST_SHRINKING = 3.2
-# OpenCV's own limit on the overlap of two faces.
-_SAME_FACE = 0.3
 
 
 class YuNet:
@@ -40,30 +37,23 @@ class YuNet:
     def __init__(
         self, resources: Resources, file: str | None = None, size: int = 640, threshold: float = 0.7
     ) -> None:
-        self._path = resources.model_file(file, YUNET)
-        self._size, self._threshold = size, threshold
-        # One for each of the two searches, as changing a network's input size is slow.
-        self._networks: dict[bool, Any] = {}
+        self._network = YuNetNetwork(resources.model_file(file, YUNET), threshold)
+        self._size = size
 
     def detect(self, frames: Sequence[Frame]) -> list[list[Detection]]:
         return [self._faces(frame.image) for frame in frames]
 
     def _faces(self, image: Image) -> list[Detection]:
         if (longest := max(image.shape[:2])) <= _MOST_SHRINKING * self._size:
-            return self._search(*shrink(image, self._size), image, fine=False)
+            return self._search(*shrink(image, self._size), image)
         larger, factor = shrink(image, round(longest / _FINE_SHRINKING))
         small, further = shrink(larger, self._size)
-        faces = self._search(small, factor * further, image, fine=False)
-        faces += self._search(larger, factor, image, fine=True)
-        kept = cv2.dnn.NMSBoxes([f.box for f in faces], [f.score for f in faces], 0, _SAME_FACE)
+        faces = self._search(small, factor * further, image)
+        faces += self._search(larger, factor, image)
+        kept = cv2.dnn.NMSBoxes([f.box for f in faces], [f.score for f in faces], 0, SAME_FACE)
         return [faces[index] for index in kept]
 
-    def _search(self, small: Image, factor: float, frame: Image, *, fine: bool) -> list[Detection]:
-        if fine not in self._networks:
-            self._networks[fine] = self._load()
-        network = self._networks[fine]
-        network.setInputSize(small.shape[1::-1])
-        _, faces = network.detect(cv2.cvtColor(brightened(small, frame), cv2.COLOR_RGB2BGR))
+    def _search(self, small: Image, factor: float, frame: Image) -> list[Detection]:
         return [
             Detection(
                 Box(*face[:4].tolist()).scaled(factor),
@@ -71,14 +61,6 @@ class YuNet:
                 float(face[14]),
                 factor * face[4:14].reshape(5, 2),
             )
-            for face in ([] if faces is None else faces)
+            for face in self._network(brightened(small, frame))
             if min(face[2:4]) >= 1
         ]
-
-    def _load(self) -> Any:
-        # OpenCV 5 logs a notice about its graph engine for each network it loads.
-        cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_ERROR)
-        try:
-            return cv2.FaceDetectorYN.create(str(self._path), "", (320, 320), self._threshold)
-        except cv2.error as error:
-            raise ModelError(f"{self._path} is not a YuNet model that OpenCV can load.") from error

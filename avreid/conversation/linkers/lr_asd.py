@@ -19,7 +19,7 @@ from avreid.media.sound import SAMPLE_RATE, Samples
 
 _SIDE, _FPS = 112, 25
 _WINDOW, _HOP, _FFT, _FILTERS, _CEPSTRA, _LIFTER = 400, 160, 512, 26, 13, 22
-# The network costs a third of a second for each second of a face, so it is not asked about
+# The network costs a tenth of a second for each second of a face, so it is not asked about
 # mouths that hardly move.
 _HARDLY_MOVES = -1.5
 _FEWEST_FRAMES = 10

@@ -16,6 +16,7 @@ import numpy as np
 
 import avreid
 from avreid.conversation.evidence import Evidence
+from avreid.runtime.parallel import without_spinning
 from tests.conversations import enrolled_run, follow, recording
 from tools.scaling import measure
 
@@ -35,7 +36,9 @@ def passers_by(strangers: int) -> Iterator[Evidence]:
         yield from recording([0, group[0]] * 5, [0, *group], seed=block, first_block=block)
 
 
+@without_spinning()
 def decide(run: Path, blocks: list[Evidence]) -> str:
+    """With the threads that `identify` has."""
     model, start = avreid.load(run), time.process_time()
     _, megabytes = measure(partial(follow, model, blocks))
     return f"{time.process_time() - start:.1f} s, {megabytes:,.0f} MB"
